@@ -1,0 +1,1 @@
+"""Dataset readers, evaluation, and the benchmarks behind every figure in the docs."""

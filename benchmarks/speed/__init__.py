@@ -1,0 +1,1 @@
+"""Speed benchmarks. Each times reelseek beside its baseline in one run."""

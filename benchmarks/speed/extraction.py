@@ -1,0 +1,86 @@
+"""Whole-pipeline extraction beside a plain float32 loop, and the fidelity of its vectors."""
+
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from reelseek.benchmarks.speed.plain_loops import Pipeline, library_pipeline, plain_loop
+from reelseek.core.arrays import Array, slices, unit
+from reelseek.core.hardware import Hardware, Precision
+from reelseek.extract.extractor import Extractor
+from reelseek.extract.media.reading import open_source
+from reelseek.extract.planning import plan
+from reelseek.extract.recipes import settle_recipes
+from reelseek.extract.sampling import choose
+from reelseek.extract.sources import find_videos
+from reelseek.store.shard import Entry
+from reelseek.store.store import Store
+from reelseek.store.writer import ShardWriter
+
+GATE_MEAN, GATE_WORST = 0.995, 0.98
+_VIDEOS_A_ROUND = 125
+
+
+def extraction(
+    videos: Path,
+    feature: str = "clip",
+    limit: int | None = None,
+    keep: Path | None = None,
+    device: str = "cpu",
+    precision: Precision = "auto",
+) -> dict[str, Any]:
+    """Time extraction, start-up aside. The two take turns, so that a drifting machine favours neither.
+
+    With --keep, that store gets both sets of vectors, the plain loop's as FEATURE-float32.
+    """
+    with tempfile.TemporaryDirectory() as scratch:
+        store = Store(keep or scratch, create=True)
+        [recipe] = settle_recipes(store, [feature], {})
+        extractor = Extractor(store, [recipe], Hardware(device, precision))
+        work = plan(store, find_videos([videos])[:limit], [recipe.name]).work
+        pipeline, framing = library_pipeline(recipe.spec), extractor.requests[recipe.name].framing
+        paths = [Path(item.video.path) for item in work]
+        chosen = [choose(open_source(path).timeline, recipe.sampling, framing)[0] for path in paths]
+        batch_size = _best_batch_size(pipeline, paths[0], chosen[0])
+        identity = store.define(f"{recipe.name}-float32", store.identity(recipe.name))
+        ours = theirs = 0.0
+        cosines = []
+        for part in slices(len(work), _VIDEOS_A_ROUND):
+            started = time.perf_counter()
+            extractor.run(work[part])
+            turned = time.perf_counter()
+            plain = [plain_loop(pipeline, *each, batch_size) for each in zip(paths[part], chosen[part], strict=True)]
+            ours, theirs = ours + turned - started, theirs + time.perf_counter() - turned
+            stored = store.feature(recipe.name)
+            with ShardWriter(store.feature(f"{recipe.name}-float32")) as writer:
+                for item, vectors in zip(work[part], plain, strict=True):
+                    entry = stored.get(item.video.id)
+                    assert entry is not None
+                    cosines.append(np.sum(unit(entry.frames) * unit(vectors), 1))
+                    timing = entry.duration_seconds, vectors, entry.seconds, identity.pool(vectors)
+                    writer.add(Entry(entry.video, entry.status, "", *timing))
+    cosine = np.concatenate(cosines)
+    return {
+        "videos": len(work),
+        "rows": len(cosine),
+        "rows_per_second": len(cosine) / ours,
+        "plain_rows_per_second": len(cosine) / theirs,
+        "plain_batch_size": batch_size,
+        "ratio": theirs / ours,
+        "mean_cosine": float(cosine.mean()),
+        "worst_cosine": float(cosine.min()),
+        "passes_gate": bool(cosine.mean() >= GATE_MEAN and cosine.min() >= GATE_WORST),
+    }
+
+
+def _best_batch_size(pipeline: Pipeline, path: Path, rows: Array) -> int:
+    def seconds(batch_size: int) -> float:
+        started = time.perf_counter()
+        plain_loop(pipeline, path, rows[: 4 if rows.shape[1] > 1 else 32], batch_size)
+        return time.perf_counter() - started
+
+    seconds(4)
+    return min((1, 2, 4) if rows.shape[1] > 1 else (2, 4, 8, 32), key=seconds)

@@ -1,0 +1,48 @@
+"""Array type names, and the few array idioms that recur."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def unit(vectors: Array) -> Array:
+    """Float32 rows scaled to length 1. Zero rows stay zero."""
+    vectors = np.asarray(vectors, np.float32)
+    lengths = np.sqrt(np.einsum("...d,...d->...", vectors, vectors))[..., None]
+    return vectors / np.maximum(lengths, 1e-12)
+
+
+def offsets_of(counts: Array | list[int]) -> Array:
+    """Where each of several joined runs starts, followed by their total length."""
+    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+
+
+def joined_ranges(starts: Array, counts: Array) -> Array:
+    """``range(start, start + count)`` for every pair, end to end."""
+    offsets = offsets_of(counts)
+    return np.repeat(starts - offsets[:-1], counts) + np.arange(offsets[-1])
+
+
+def positions_in(sorted_keys: Array, wanted: Array) -> Array:
+    """The position of each wanted key, or -1."""
+    if not len(sorted_keys):
+        return np.full(len(wanted), -1)
+    found = np.minimum(np.searchsorted(sorted_keys, wanted), len(sorted_keys) - 1)
+    return np.where(sorted_keys[found] == wanted, found, -1)
+
+
+def groups_of(labels: Array) -> Iterator[tuple[int, Array]]:
+    """Each distinct label with the positions that hold it."""
+    if len(labels):
+        order = np.argsort(labels, kind="stable")
+        for members in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
+            yield int(labels[members[0]]), members
+
+
+def slices(total: int, size: int) -> Iterator[slice]:
+    """Consecutive slices of at most ``size`` that cover ``total`` items."""
+    return (slice(start, min(start + size, total)) for start in range(0, total, size))

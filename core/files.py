@@ -1,0 +1,88 @@
+"""Files that appear whole or not at all, and the digests that name them."""
+
+import hashlib
+import json
+import os
+import re
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from reelseek.core.errors import ReelseekError
+
+PathLike = str | os.PathLike[str]
+UNFINISHED_SUFFIX = ".writing"
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a path to write; it becomes ``path`` once the block ends and the bytes are on disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    aside = path.with_name(f".{secrets.token_hex(8)}{UNFINISHED_SUFFIX}")
+    try:
+        yield aside
+        _sync(aside, os.O_RDWR)
+        aside.replace(path)
+        if os.name == "posix":
+            _sync(path.parent, os.O_RDONLY)
+    finally:
+        aside.unlink(missing_ok=True)
+
+
+def _sync(path: Path, mode: int) -> None:
+    descriptor = os.open(path, mode)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def write_bytes(path: Path, content: bytes | memoryview) -> None:
+    with atomic(path) as aside:
+        aside.write_bytes(content)
+
+
+def write_json(path: Path, value: object) -> None:
+    write_bytes(path, json.dumps(value, indent=1).encode() + b"\n")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise ReelseekError(f"'{path}' is not valid JSON: {error}.") from error
+
+
+def digest(value: object) -> str:
+    """A short, stable name for a JSON value."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def hash64(content: bytes) -> int:
+    return int.from_bytes(hashlib.blake2b(content, digest_size=8).digest(), "little")
+
+
+def fingerprint(path: Path) -> int:
+    """Recognise a file wherever it moves, from its size and 16 evenly spread samples of 16 KiB."""
+    size = path.stat().st_size
+    samples = [str(size).encode()]
+    with path.open("rb") as file:
+        for part in range(16):
+            file.seek(max(size - 16384, 0) * part // 15)
+            samples.append(file.read(16384))
+    return hash64(b"".join(samples))
+
+
+def cache_folder() -> Path:
+    """Where to keep what can be computed again: compiled encoders and encoded query banks."""
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "reelseek"
+    return Path(os.environ.get("REELSEEK_CACHE") or default)
+
+
+def checked_name(kind: str, name: str) -> str:
+    """A name that is safe as a folder's name."""
+    if not re.fullmatch(r"\w[\w.+-]{0,99}", name):
+        raise ReelseekError(f"'{name}' cannot name a {kind}: use letters, digits and _ . + - only.")
+    return name

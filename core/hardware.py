@@ -1,0 +1,99 @@
+"""Which device computes, and in what precision."""
+
+import os
+import re
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal, get_args
+
+from reelseek.core.errors import ReelseekError, unknown
+
+if TYPE_CHECKING:
+    import torch
+
+Precision = Literal["auto", "half", "float32"]
+
+
+def core_count() -> int:
+    """The cores that this process may use."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return min(allowed, int(asked)) if asked.isdigit() and int(asked) else allowed
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """A request for a device and a precision. torch is imported only once it is asked what it means.
+
+    Attributes:
+        device: ``auto``, ``cpu``, ``cuda`` (every GPU) or ``cuda:N``.
+        precision: ``auto`` is the fastest that passes the fidelity gate, ``half`` rules out int8, and
+            ``float32`` runs each library's own model.
+    """
+
+    device: str = "auto"
+    precision: Precision = "auto"
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
+            raise unknown("device", self.device, ["auto", "cpu", "cuda", "cuda:0"])
+        if self.precision not in get_args(Precision):
+            raise unknown("precision", self.precision, get_args(Precision))
+
+    def each_device(self) -> list["Hardware"]:
+        """One ``Hardware`` for every device that the request covers."""
+        import torch
+
+        count = 0 if self.device == "cpu" else torch.cuda.device_count()
+        present = [f"cuda:{number}" for number in range(count)]
+        if self.device in ("auto", "cpu"):
+            present = present or ["cpu"]
+        elif self.device != "cuda":
+            present = [name for name in present if name == self.device]
+        if not present:
+            raise ReelseekError(f"Device '{self.device}' was asked for, but this machine has {count} GPUs.")
+        return [replace(self, device=name) for name in present]
+
+    @property
+    def torch_device(self) -> "torch.device":
+        import torch
+
+        return torch.device(self.each_device()[0].device)
+
+    @property
+    def dtype(self) -> "torch.dtype":
+        """The floating-point type for inference."""
+        import torch
+
+        if self.precision == "float32":
+            return torch.float32
+        if self.torch_device.type == "cuda":
+            return torch.float16
+        return torch.bfloat16 if _cpu_has("avx512_bf16", "amx_bf16") else torch.float32
+
+    @property
+    def uses_onednn(self) -> bool:
+        """Whether oneDNN's pre-packed kernels apply."""
+        import torch
+
+        on_cpu = self.precision != "float32" and self.torch_device.type == "cpu"
+        return on_cpu and torch.backends.mkldnn.is_available() and _cpu_has("avx2")
+
+    @property
+    def int8_levels(self) -> int:
+        """The largest int8 weight to use, or 0 for no int8.
+
+        Without VNNI, x86 sums pairs of products in 16 bits, which only 7-bit weights cannot overflow.
+        """
+        if self.precision != "auto" or not self.uses_onednn:
+            return 0
+        return 127 if _cpu_has("avx512_vnni", "avx_vnni") else 63
+
+
+def _cpu_has(*flags: str) -> bool:
+    import torch
+
+    # oneDNN obeys this cap whatever the chip can do.
+    if os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper() in ("AVX2", "AVX512_CORE"):
+        flags = tuple(flag for flag in flags if flag == "avx2")
+    capabilities = torch.cpu.get_capabilities()
+    return any(capabilities.get(flag) for flag in flags)

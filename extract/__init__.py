@@ -1,0 +1,1 @@
+"""Decoding videos, sampling frames and encoding them, on one machine or many."""

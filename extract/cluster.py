@@ -1,0 +1,148 @@
+"""The same extractor on Ray: an actor for each GPU or CPU node, all committing to a shared folder."""
+
+import os
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from reelseek.core.errors import ReelseekError, first_line
+from reelseek.core.hardware import Hardware, core_count
+from reelseek.extract.extractor import Extractor, OnProgress
+from reelseek.extract.outcome import Outcome
+from reelseek.extract.planning import Work
+from reelseek.extract.recipes import Recipe
+from reelseek.store.store import Store
+
+_MOST_VIDEOS_A_TASK = 256
+_MOST_LOSSES_A_TASK = 3
+_PATIENCE_SECONDS = 600
+
+
+class _Actor:
+    def __init__(self, root: Path, recipes: Sequence[Recipe], hardware: Hardware, cores: int) -> None:
+        self._setup = root, recipes, hardware
+        os.environ["OMP_NUM_THREADS"] = str(cores)
+
+    def load(self) -> None:
+        root, recipes, hardware = self._setup
+        if not root.exists():
+            raise ReelseekError(f"A Ray node cannot see '{root}'. The store and videos must be on a shared disk.")
+        self._extractor = Extractor(Store(root), recipes, hardware)
+
+    def run(self, work: Sequence[Work], revisions: dict[str, int] | None) -> Outcome:
+        """``revisions`` marks a second attempt: videos committed since then are counted, not redone."""
+        outcome, left = Outcome(), []
+        features = {name: self._extractor.store.feature(name) for name in revisions or ()}
+        for item in work:
+            found = (features[name].get(item.video.id) for name in item.features if revisions)
+            pairs = zip(item.features, found, strict=False)
+            fresh = [entry for name, entry in pairs if entry and revisions and entry.revision > revisions[name]]
+            if len(fresh) == len(item.features):
+                outcome.count(fresh)
+            else:
+                left.append(item)
+        outcome.absorb(self._extractor.run(left))
+        return outcome
+
+
+class Cluster:
+    """Connects to Ray at ``address``, or starts it here for ``local``, and waits for the first actor."""
+
+    def __init__(self, address: str, store: Store, recipes: Sequence[Recipe], hardware: Hardware) -> None:
+        os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+        if address == "local":
+            os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Makes Ray bind to loopback, on any system.
+        try:
+            import ray
+        except ImportError as error:
+            raise ReelseekError("--ray needs Ray. Install reelseek with its [ray] extra.") from error
+        self._ray, self._owned = ray, not ray.is_initialized()
+        if self._owned:
+            here = {"include_dashboard": False, "num_cpus": core_count(), "object_store_memory": 128 << 20}
+            try:
+                ray.init(address, logging_level="ERROR", log_to_driver=False, **(here if address == "local" else {}))
+            except (ConnectionError, ValueError) as error:
+                raise ReelseekError(f"Cannot reach Ray at '{address}': {first_line(error)}") from error
+        self._setup = store.root, recipes, Hardware("cpu" if hardware.device == "cpu" else "auto", hardware.precision)
+        self._running: dict[Any, tuple[Any, tuple[int, int], int | None]] = {}
+        try:
+            for shape in list(self._actor_shapes(hardware)):
+                self._start_actor(shape)
+            ray.get(ray.wait(list(self._running))[0])
+        except BaseException as error:
+            self._close()
+            raise _plain(error) from error
+        self._revisions = {recipe.name: store.feature(recipe.name).last_revision for recipe in recipes}
+
+    def _actor_shapes(self, hardware: Hardware) -> Iterator[tuple[int, int]]:
+        """The cores and GPUs of each actor."""
+        nodes = [node["Resources"] for node in self._ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+        gpu_nodes = [node for node in nodes if node.get("GPU") and hardware.device != "cpu"]
+        if not nodes or (hardware.device.startswith("cuda") and not gpu_nodes):
+            raise ReelseekError(f"The Ray cluster has no {'GPU' if nodes else 'CPU'} to run on.")
+        for node in gpu_nodes or nodes:
+            gpus = int(node["GPU"]) if gpu_nodes else 0
+            yield from [(max(int(node["CPU"]) // max(gpus, 1), 1), min(gpus, 1))] * max(gpus, 1)
+
+    def _start_actor(self, shape: tuple[int, int]) -> None:
+        actor = self._ray.remote(num_cpus=shape[0], num_gpus=shape[1])(_Actor).remote(*self._setup, shape[0])
+        self._running[actor.load.remote()] = actor, shape, None
+
+    def run(self, work: Sequence[Work], on_progress: OnProgress) -> Outcome:
+        try:
+            return self._run(list(_tasks(work, len(self._running))), on_progress)
+        except self._ray.exceptions.RayTaskError as error:
+            raise _plain(error) from error
+        finally:
+            self._close()
+
+    def _run(self, tasks: list[Sequence[Work]], on_progress: OnProgress) -> Outcome:
+        ray, outcome = self._ray, Outcome()
+        waiting, losses = deque(range(len(tasks))), Counter[int]()
+        idle: list[tuple[Any, tuple[int, int]]] = []
+        while (busy := any(task is not None for _, _, task in self._running.values())) or waiting:
+            while idle and waiting:
+                (actor, shape), number = idle.pop(), waiting.popleft()
+                self._running[actor.run.remote(tasks[number], self._revisions if losses[number] else None)] = (
+                    actor, shape, number,
+                )
+                busy = True
+            ready, _ = ray.wait(list(self._running), timeout=None if busy else _PATIENCE_SECONDS)
+            if not ready:
+                raise ReelseekError("Every Ray worker was lost. What they committed is kept; run again to go on.")
+            actor, shape, task = self._running.pop(ready[0])
+            try:
+                result = ray.get(ready[0])
+            except (ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError) as error:
+                losses[-1 if task is None else task] += 1
+                if losses[-1 if task is None else task] > _MOST_LOSSES_A_TASK:
+                    raise ReelseekError(f"Ray workers keep dying: {first_line(error)}") from error
+                waiting.extendleft([] if task is None else [task])
+                self._start_actor(shape)
+                continue
+            idle.append((actor, shape))
+            if task is not None:
+                outcome.absorb(result)
+                on_progress(len(tasks[task]), result.frames)
+        return outcome
+
+    def _close(self) -> None:
+        self._running.clear()
+        if self._owned:
+            self._ray.shutdown()
+
+
+def _tasks(work: Sequence[Work], actors: int) -> Iterator[Sequence[Work]]:
+    """Tasks shrink towards the end, so that all actors finish together."""
+    start = 0
+    while start < len(work):
+        size = min(max((len(work) - start) // (2 * actors), min(8, len(work) // actors), 1), _MOST_VIDEOS_A_TASK)
+        yield work[start : start + size]
+        start += size
+
+
+def _plain(error: BaseException) -> BaseException:
+    """A worker's own error, without Ray's wrapping."""
+    cause = getattr(error, "cause", None)
+    return cause if isinstance(cause, ReelseekError | OSError) else error

@@ -1,0 +1,135 @@
+"""Supervises the decoding processes."""
+
+import contextlib
+import pickle
+import queue
+import subprocess
+import sys
+import threading
+from collections.abc import Iterable, Iterator
+from typing import Generic, Self, TypeVar
+
+from reelseek.core.errors import ReelseekError
+from reelseek.extract.decode_worker import Ended, Job, Message
+
+HANG_SECONDS = 60
+_WORKER_CODE = "from reelseek.extract.decode_worker import main; main()"
+
+Tag = TypeVar("Tag")
+
+
+class _Worker:
+    def __init__(self) -> None:
+        self.awaited, self.silent_seconds = False, 0
+        self._process = self._start()
+
+    @staticmethod
+    def _start() -> subprocess.Popen[bytes]:
+        # In a session of its own, Ctrl-C does not reach it and look like a crash.
+        return subprocess.Popen(
+            [sys.executable, "-P", "-c", _WORKER_CODE],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+    def run(self, job: Job) -> Iterator[Message]:
+        if self._process.poll() is not None:
+            self.close()
+            self._process = self._start()
+        process = self._process
+        assert process.stdin and process.stdout
+        message = None
+        try:
+            pickle.dump(job, process.stdin)
+            process.stdin.flush()
+            while not isinstance(message, Ended):
+                self.silent_seconds, self.awaited = 0, True
+                message = pickle.load(process.stdout)
+                self.awaited = False
+                if message is not None:
+                    yield message
+        except (EOFError, OSError, pickle.UnpicklingError):
+            hung, self.awaited = self.silent_seconds >= HANG_SECONDS, False
+            status = process.wait()
+            if status > 0:
+                raise ReelseekError(f"The decoder does not start. Try: python -c '{_WORKER_CODE}'") from None
+            yield Ended(f"the decoder hung for {HANG_SECONDS} s" if hung else f"the decoder crashed ({status})")
+
+    def kill(self) -> None:
+        self._process.kill()
+
+    def close(self) -> None:
+        self.kill()
+        with contextlib.suppress(OSError):
+            self._process.communicate()
+
+
+class DecodePool(Generic[Tag]):
+    """Runs tagged jobs on worker processes. They wait while the reader is behind, so memory stays flat."""
+
+    def __init__(self, jobs: Iterable[tuple[Tag, Job]], workers: int) -> None:
+        self._jobs, self._taking = iter(jobs), threading.Lock()
+        self._messages: queue.Queue[tuple[Tag, Message] | Exception | None] = queue.Queue(32 * workers)
+        self._closed = threading.Event()
+        self._workers = [_Worker() for _ in range(workers)]
+        self._threads = [threading.Thread(target=self._serve, args=[w], daemon=True) for w in self._workers]
+        for thread in (*self._threads, threading.Thread(target=self._watch, daemon=True)):
+            thread.start()
+
+    def _serve(self, worker: _Worker) -> None:
+        try:
+            while not self._closed.is_set():
+                with self._taking:
+                    item = next(self._jobs, None)
+                if item is None:
+                    break
+                for message in worker.run(item[1]):
+                    self._put((item[0], message))
+        except Exception as error:
+            self._put(error)
+        finally:
+            worker.close()
+            self._put(None)
+
+    def _put(self, item: tuple[Tag, Message] | Exception | None) -> None:
+        while not self._closed.is_set():
+            with contextlib.suppress(queue.Full):
+                return self._messages.put(item, timeout=0.1)
+        return None
+
+    def _watch(self) -> None:
+        # Counting wake-ups, not reading a clock, keeps a suspended job from looking hung.
+        while not self._closed.wait(1):
+            for worker in self._workers:
+                if worker.awaited:
+                    worker.silent_seconds += 1
+                    if worker.silent_seconds >= HANG_SECONDS:
+                        worker.kill()
+
+    def __iter__(self) -> Iterator[tuple[Tag, Message] | None]:
+        """Messages as they come, with a ``None`` after each idle second."""
+        running = len(self._workers)
+        while running:
+            try:
+                item = self._messages.get(timeout=1)
+            except queue.Empty:
+                yield None
+                continue
+            if isinstance(item, Exception):
+                raise item
+            if item is None:
+                running -= 1
+            else:
+                yield item
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closed.set()
+        for worker in self._workers:
+            worker.kill()
+        for thread in self._threads:
+            thread.join(5)

@@ -1,0 +1,113 @@
+"""The process that decodes. It is apart so that a file that hangs or crashes FFmpeg costs only that file."""
+
+import os
+import pickle
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from reelseek.core.arrays import Array
+from reelseek.core.errors import first_line
+from reelseek.extract.media.reading import Request, open_source, read_rows
+from reelseek.extract.sources import content_fingerprint
+
+FRESH_EVERY_ROWS = 32
+"""Rows at multiples of this are always encoded, so a run resumed at one gives the same vectors."""
+
+_REPEAT_MEAN_LEVELS = 0.25
+_REPEAT_PEAK_LEVELS = 12
+
+
+@dataclass(frozen=True)
+class Job:
+    """``shortcuts`` allows early scaling and reusing the vector of a repeated frame."""
+
+    path: str
+    requests: dict[str, Request]
+    shortcuts: bool = True
+    threads: int = 1
+    gpu: str | None = None
+
+
+@dataclass(frozen=True)
+class Opened:
+    duration_seconds: float
+    fingerprint: int
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One row's input. ``pixels`` is ``None`` if it repeats the row before."""
+
+    feature: str
+    seconds: float
+    pixels: Array | None
+
+
+@dataclass(frozen=True)
+class Ended:
+    """``cause`` says what went wrong, if anything; ``passing`` that the file itself may be sound."""
+
+    cause: str = ""
+    passing: bool = False
+
+
+Message = Opened | Sample | Ended
+
+
+def repeats(pixels: Array, earlier: Array) -> bool:
+    """Whether two pictures differ by no more than compression noise, anywhere."""
+    if np.abs(pixels[::8].astype(np.int16) - earlier[::8]).mean() > 2 * _REPEAT_MEAN_LEVELS:
+        return False
+    change = np.abs(pixels.astype(np.int16) - earlier)
+    return bool(change.mean() <= _REPEAT_MEAN_LEVELS and change.max() <= _REPEAT_PEAK_LEVELS)
+
+
+def decode(job: Job, send: Callable[[Message], None], tick: Callable[[], None]) -> Ended:
+    path = Path(job.path)
+    if path.exists() and not (path.is_file() or path.is_dir()):
+        return Ended("not a regular file")
+    folder_fps = next(iter(job.requests.values())).sampling.folder_fps
+    source = open_source(path, folder_fps, threads=job.threads, gpu=job.gpu, tick=tick)
+    send(Opened(source.timeline.duration_seconds, content_fingerprint(path)))
+    encoded: dict[str, Array] = {}
+    rows = {name: request.first_row for name, request in job.requests.items()}
+    for name, seconds, pixels in read_rows(source, job.requests, scale_early=job.shortcuts):
+        if job.shortcuts and rows[name] % FRESH_EVERY_ROWS and repeats(pixels, encoded[name]):
+            send(Sample(name, seconds, None))
+        else:
+            send(Sample(name, seconds, pixels))
+            encoded[name] = pixels
+        rows[name] += 1
+    return Ended(source.damage)
+
+
+def main() -> None:
+    # Whatever a library prints must not land among the messages.
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    last_sent = time.monotonic()
+
+    def send(message: Message | None) -> None:
+        nonlocal last_sent
+        pickle.dump(message, replies, protocol=5)
+        replies.flush()
+        last_sent = time.monotonic()
+
+    def tick() -> None:
+        if time.monotonic() - last_sent > 1:
+            send(None)
+
+    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
+        job = pickle.load(sys.stdin.buffer)
+        try:
+            ended = decode(job, send, tick)
+        except OSError as error:
+            ended = Ended(error.strerror or first_line(error), passing=error.errno is not None)
+        except Exception as error:
+            ended = Ended(getattr(error, "strerror", None) or first_line(error))
+        send(ended)

@@ -1,0 +1,32 @@
+"""torchvision's Kinetics video models. The feature is what the classifier would see."""
+
+from torch import nn
+from torchvision import models
+
+from reelseek.core.errors import unknown
+from reelseek.extract.encoders.pretrained import Pretrained, fetch, load_weights_file
+from reelseek.extract.encoders.spec import Spec
+from reelseek.extract.sampling import Framing
+
+_TRAINED_FPS = 15
+
+
+def load(spec: Spec) -> Pretrained:
+    name = spec.model
+    if name not in (known := models.list_models(models.video)):
+        raise unknown("torchvision video model", name, known)
+    weights = models.get_model_weights(name).DEFAULT
+    if spec.weights_file:
+        model = models.get_model(name)
+        load_weights_file(model, spec.weights_file)
+    else:
+        model = fetch(name, lambda: models.get_model(name, weights=weights))
+    setattr(model, next(head for head in ("fc", "head", "classifier") if hasattr(model, head)), nn.Identity())
+    transform = weights.transforms()
+    frames = 32 if name.startswith("swin3d") else 16
+    resize = tuple(transform.resize_size) if len(transform.resize_size) == 2 else transform.resize_size[0]
+    height, width = transform.crop_size
+    framing = Framing(
+        height, width, resize, "bilinear-aliased", clip_frames=frames, clip_seconds=round(frames / _TRAINED_FPS, 3)
+    )
+    return Pretrained(model, framing, transform.mean, transform.std, lambda clips: model(clips.transpose(1, 2)))

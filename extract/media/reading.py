@@ -1,0 +1,79 @@
+"""One decode of a video that feeds every encoder."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from reelseek.core.arrays import Array
+from reelseek.extract.media.images import ImageSequence
+from reelseek.extract.media.picture import fit
+from reelseek.extract.media.video_file import VideoFile
+from reelseek.extract.sampling import Framing, Sampling, choose
+from reelseek.extract.sources import is_image
+
+Source = VideoFile | ImageSequence
+
+
+@dataclass(frozen=True)
+class Request:
+    """What one feature wants of a video. Rows before ``first_row`` are already encoded."""
+
+    framing: Framing
+    sampling: Sampling
+    first_row: int = 0
+
+
+def open_source(
+    path: Path,
+    folder_fps: float = Sampling.folder_fps,
+    *,
+    threads: int = 1,
+    gpu: str | None = None,
+    tick: Callable[[], None] = lambda: None,
+) -> Source:
+    if path.is_dir() or is_image(path.name):
+        return ImageSequence(path, folder_fps)
+    return VideoFile(path, threads=threads, gpu=gpu, tick=tick)
+
+
+def read_rows(
+    source: Source, requests: Mapping[str, Request], *, scale_early: bool = True
+) -> Iterator[tuple[str, float, Array]]:
+    """Yield each row's feature name, time and pixels. Only pictures that a clip still needs are held."""
+    rows, times, needed = {}, {}, {}
+    for name, request in requests.items():
+        frames, seconds = choose(source.timeline, request.sampling, request.framing)
+        rows[name], times[name] = frames[request.first_row :], seconds[request.first_row :]
+        needed[name] = set(rows[name].ravel().tolist())
+    numbers = np.array(sorted(set().union(*needed.values())), int)
+    held: dict[str, dict[int, Array]] = {name: {} for name in requests}
+    sent = dict.fromkeys(requests, 0)
+    for number, picture in source.pictures(numbers) if len(numbers) else ():
+        fitted: dict[Framing, Array] = {}
+        for name, request in requests.items():
+            if number not in needed[name]:
+                continue
+            framing = request.framing
+            if framing not in fitted:
+                fitted[framing] = fit(picture, framing, scale_early=scale_early)
+            held[name][number] = fitted[framing]
+            while sent[name] < len(rows[name]) and rows[name][sent[name], -1] <= number:
+                pictures = [held[name][frame] for frame in rows[name][sent[name]].tolist()]
+                yield name, float(times[name][sent[name]]), np.stack(pictures).reshape(framing.shape)
+                sent[name] += 1
+            earliest = rows[name][sent[name] :, 0][:1].min(initial=number + 1)
+            held[name] = {frame: pixels for frame, pixels in held[name].items() if frame >= earliest}
+
+
+def snapshots(source: Source, seconds: list[float], height: int) -> list[Image.Image]:
+    """The pictures on show at some times, at most ``height`` high."""
+    numbers = source.timeline.showing_at(np.array(seconds))
+    images = {}
+    for number, picture in source.pictures(np.unique(numbers)):
+        scale = min(height / picture.size[1], 1)
+        size = max(round(picture.size[0] * scale), 1), max(round(picture.size[1] * scale), 1)
+        images[number] = picture.image(size).resize(size)
+    return [images[min(number, max(images))] for number in numbers.tolist()]

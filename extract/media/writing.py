@@ -1,0 +1,27 @@
+"""Writing H.264 files, for the demo, previews and benchmarks."""
+
+from collections.abc import Iterable
+from fractions import Fraction
+from pathlib import Path
+
+import av
+from av.video.frame import VideoFrame
+
+from reelseek.core.arrays import Array
+from reelseek.core.files import atomic
+
+
+def write_video(path: Path, frames: Iterable[Array], fps: int, *, codec: str = "libx264", **options: str) -> None:
+    """Write ``(height, width, 3) uint8`` frames as an MP4 of the first one's size, rounded down to even."""
+    flags = {"movflags": "+faststart"}
+    with atomic(path) as aside, av.open(str(aside), "w", format="mp4", options=flags) as container:
+        stream = container.add_stream(codec, rate=fps, options={"preset": "veryfast", **options})
+        assert isinstance(stream, av.VideoStream)
+        for number, pixels in enumerate(frames):
+            if number == 0:
+                stream.height, stream.width = (max(side // 2 * 2, 2) for side in pixels.shape[:2])
+                stream.pix_fmt = "yuv420p"
+            frame = VideoFrame.from_ndarray(pixels, "rgb24")
+            frame.pts, frame.time_base = number, Fraction(1, fps)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())

@@ -1,0 +1,1 @@
+"""The feature store: folders of immutable HDF5 shards, with import and export."""

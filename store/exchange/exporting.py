@@ -1,0 +1,59 @@
+"""Writing a feature in other tools' formats."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from reelseek.core.errors import ReelseekError, unknown
+from reelseek.core.files import atomic
+from reelseek.store.exchange import bigfile, named_arrays, parquet
+from reelseek.store.exchange.importing import Transferred
+from reelseek.store.exchange.record import Record
+from reelseek.store.feature import Feature
+
+_FORMATS = {".parquet": "parquet", ".npz": "npz", ".h5": "hdf5", ".hdf5": "hdf5", "": "npy"}
+
+
+def export_vectors(feature: Feature, target: Path, *, per_frame: bool, format: str | None) -> Transferred:
+    """Write the videos in order of id. Without ``format``, the target's extension decides."""
+    format = format or _FORMATS.get(target.suffix.lower(), target.suffix)
+    if format not in (formats := {*_FORMATS.values(), "bigfile"}):
+        raise unknown("export format", format, formats)
+    positions = feature.usable[np.argsort(feature.column("id", feature.usable))]
+    counts = feature.frame_counts(positions)
+    if per_frame and not counts.all():
+        raise ReelseekError(f"Feature '{feature.name}' has videos without per-frame rows. Leave out --per-frame.")
+
+    def records() -> Iterator[Record]:
+        for entry in map(feature.entry, positions.tolist()):
+            vectors, seconds = (entry.frames, entry.seconds) if per_frame else (entry.pooled, None)
+            yield Record(entry.video.id, vectors, seconds, entry.video.path)
+
+    if format in ("npy", "bigfile"):
+        _write_folder(target, format, records(), per_frame)
+    else:
+        with atomic(target) as aside:
+            if format == "parquet":
+                parquet.write(aside, records(), per_frame=per_frame)
+            else:
+                (named_arrays.write_npz if format == "npz" else named_arrays.write_hdf5)(aside, records())
+    return Transferred(len(positions), int(counts.sum()) if per_frame else 0)
+
+
+def _write_folder(target: Path, format: str, records: Iterator[Record], per_frame: bool) -> None:
+    if target.is_file() or any(target.glob("*")):
+        raise ReelseekError(f"'{target}' already holds something. Export to a new or empty folder.")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    scratch = Path(tempfile.mkdtemp(dir=target.parent, prefix="."))
+    try:
+        (aside := scratch / "export").mkdir()
+        if format == "npy":
+            named_arrays.write_npy(aside, records)
+        else:
+            bigfile.write(aside, records, per_frame=per_frame)
+        aside.replace(target)
+    finally:
+        shutil.rmtree(scratch)

@@ -1,0 +1,158 @@
+"""A snapshot of one feature: the newest entry of every video, across its shards."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from reelseek.core.arrays import Array, groups_of, joined_ranges, offsets_of, positions_in, unit
+from reelseek.core.names import VideoNames
+from reelseek.store.shard import Entry, Shard, Status, key_of
+
+
+@dataclass(frozen=True)
+class Identity:
+    """What made a feature's vectors. Vectors of different identities never mix.
+
+    Attributes:
+        encoder: The encoder's full name, or ``""`` for imported vectors of unknown origin.
+        weights: A checksum of the weights, or ``""`` where the vectors were imported.
+        text_aligned: Whether the encoder also maps text into the same space.
+    """
+
+    dim: int
+    encoder: str = ""
+    weights: str = ""
+    text_aligned: bool = False
+    framing: dict[str, Any] = field(default_factory=dict)
+    sampling: dict[str, Any] = field(default_factory=dict)
+
+    def pool(self, frames: Array) -> Array:
+        """A video's vector: the mean of its rows, each first scaled to length 1 if text-aligned."""
+        total = np.zeros(self.dim)
+        for start in range(0, len(frames), 4096):
+            rows = frames[start : start + 4096]
+            total += (unit(rows) if self.text_aligned else rows).sum(0, dtype=np.float64)
+        return total / len(frames)
+
+
+def shard_names(folder: Path) -> list[str]:
+    def listing() -> list[str]:
+        return sorted(item.name for item in os.scandir(folder) if item.name.endswith(".h5") and item.name[0] != ".")
+
+    # One listing could miss both a shard that compaction adds and the ones it replaces.
+    names = listing()
+    while names != (names := listing()):
+        pass
+    return names
+
+
+class Feature:
+    """Videos sit at positions ``0..len - 1`` in order of key. Failed ones are among them; removed ones are not."""
+
+    def __init__(self, name: str, identity: Identity, folder: Path, shards: Sequence[Shard]) -> None:
+        self.name, self.identity, self.folder, self.shards = name, identity, folder, shards
+        counts = np.array([len(shard.videos) for shard in shards], np.int64)
+        keys, revisions, statuses = (
+            np.concatenate([np.empty(0, kind), *(shard.videos[column] for shard in shards)])
+            for column, kind in (("key", np.uint64), ("revision", np.int64), ("status", np.uint8))
+        )
+        self.last_revision = int(revisions.max(initial=0))
+        newest = _newest(keys, revisions)
+        removed = statuses[newest] == Status.REMOVED
+        live = newest[~removed]
+        self.removed_keys = keys[newest[removed]]
+        self.keys, self.revisions, self.statuses = keys[live], revisions[live], statuses[live]
+        self.shard_of = np.repeat(np.arange(len(shards), dtype=np.int32), counts)[live]
+        self.row_of = live - offsets_of(counts)[self.shard_of]
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @cached_property
+    def usable(self) -> Array:
+        """The positions of videos that have vectors."""
+        return np.flatnonzero(self.statuses <= Status.PARTIAL)
+
+    def find(self, keys: Array) -> Array:
+        """The position of each key, or -1 where the video has no vectors."""
+        found = positions_in(self.keys, keys)
+        found[found >= 0] = np.where(self.statuses[found[found >= 0]] <= Status.PARTIAL, found[found >= 0], -1)
+        return found
+
+    def entry(self, position: int) -> Entry:
+        return self.shards[self.shard_of[position]].entry(self.row_of[position])
+
+    def get(self, video_id: str) -> Entry | None:
+        position = positions_in(self.keys, keys_of([video_id]))[0]
+        return self.entry(position) if position >= 0 else None
+
+    def _by_shard(self, positions: Array) -> Iterator[tuple[Shard, Array, Array]]:
+        for number, members in groups_of(self.shard_of[positions]):
+            yield self.shards[number], members, self.row_of[positions[members]]
+
+    def column(self, name: str, positions: Array | None = None) -> Array:
+        """One field of the ``videos`` table."""
+        positions = np.arange(len(self)) if positions is None else positions
+        parts = [(members, shard.videos[name][rows]) for shard, members, rows in self._by_shard(positions)]
+        values = np.empty(len(positions), np.result_type(*(part.dtype for _, part in parts)) if parts else int)
+        for members, part in parts:
+            values[members] = part
+        return values
+
+    def ids(self, positions: Array | None = None) -> list[str]:
+        return [name.decode() for name in self.column("id", positions).tolist()]
+
+    def paths(self, positions: Array | None = None) -> list[str]:
+        return [os.fsdecode(path) for path in self.column("path", positions).tolist()]
+
+    @cached_property
+    def names(self) -> VideoNames:
+        """Resolves names among the videos that have vectors."""
+        return VideoNames(self.ids(self.usable), lambda: self.paths(self.usable))
+
+    def locate(self, names: Sequence[str]) -> Array:
+        """The position of each named video. A missing one is an error that names it."""
+        ids = self.names.resolve(names, where=f"the store's feature '{self.name}'")
+        return self.find(keys_of([ids[name] for name in names]))
+
+    def pooled(self, positions: Array) -> Array:
+        """``(videos, dim) float16``."""
+        vectors = np.empty((len(positions), self.identity.dim), np.float16)
+        for shard, members, rows in self._by_shard(positions):
+            vectors[members] = shard.pooled[rows]
+        return vectors
+
+    def frame_counts(self, positions: Array) -> Array:
+        counts = np.empty(len(positions), np.int64)
+        for shard, members, rows in self._by_shard(positions):
+            counts[members] = shard.offsets[rows + 1] - shard.offsets[rows]
+        return counts
+
+    def frames(self, position: int) -> tuple[Array, Array]:
+        """A video's ``(rows, dim) float16`` and their seconds. Without frames, its pooled row at second 0."""
+        shard, row = self.shards[self.shard_of[position]], self.row_of[position]
+        rows = shard.rows(row)
+        if rows.start == rows.stop:
+            return shard.pooled[row : row + 1], np.zeros(1)
+        return shard.frames[rows], shard.seconds[rows]
+
+
+def keys_of(ids: Sequence[str]) -> Array:
+    return np.array([key_of(video_id) for video_id in ids], np.uint64)
+
+
+def _newest(keys: Array, revisions: Array) -> Array:
+    """For each distinct key in order, where its highest revision stands."""
+    order = np.argsort(keys)
+    starts = np.flatnonzero(np.r_[True, keys[order][1:] != keys[order][:-1]][: len(keys)])
+    counts = np.diff(starts, append=len(keys))
+    # Most keys occur once, so only the others are sorted again.
+    repeated = joined_ranges(starts[counts > 1], counts[counts > 1])
+    rivals = order[repeated]
+    order[repeated] = rivals[np.lexsort((rivals, revisions[rivals], keys[rivals]))]
+    return order[starts + counts - 1]

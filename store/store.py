@@ -1,0 +1,126 @@
+"""A store: a folder of features, with the models and indexes made from them."""
+
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from reelseek.core.errors import ReelseekError, unknown
+from reelseek.core.files import UNFINISHED_SUFFIX, PathLike, checked_name, read_json, write_json
+from reelseek.core.names import VideoNames
+from reelseek.store.feature import Feature, Identity, shard_names
+from reelseek.store.shard import FORMAT_VERSION, Shard
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+_MARKER = "reelseek.json"
+_IDENTITY = "feature.json"
+
+
+def store_path(path: PathLike | None) -> Path:
+    return Path(path or os.environ.get("REELSEEK_STORE") or "reelseek-store").expanduser().absolute()
+
+
+def check_format(path: Path, version: object) -> None:
+    """Refuse what a later release wrote."""
+    if not isinstance(version, int):
+        raise ReelseekError(f"'{path}' has no format version, so reelseek did not write it.")
+    if version > FORMAT_VERSION:
+        raise ReelseekError(
+            f"'{path}' has format {version}, but this reelseek reads up to {FORMAT_VERSION}. Upgrade reelseek."
+        )
+
+
+class Store:
+    """Opens the store at ``path``, else at ``$REELSEEK_STORE``, else at ``./reelseek-store``."""
+
+    def __init__(self, path: PathLike | None = None, *, create: bool = False) -> None:
+        self.root = store_path(path)
+        self._snapshots: dict[str, Feature] = {}
+        marker = self.root / _MARKER
+        if not marker.is_file():
+            occupied = self.root.is_file() or any(_is_content(item.name) for item in self.root.glob("*"))
+            if occupied and not marker.is_file():
+                raise ReelseekError(f"'{self.root}' is not a reelseek store. Choose a new or empty folder.")
+            if not create:
+                raise ReelseekError(f"No store at '{self.root}'. Make one with `reelseek extract VIDEOS`.")
+            write_json(marker, {"format": FORMAT_VERSION})
+        check_format(self.root, read_json(marker).get("format"))
+
+    def lock(self, purpose: str) -> "BaseFileLock":
+        """A lock between processes, which a killed holder gives up."""
+        from filelock import FileLock
+
+        return FileLock(self.root / "locks" / purpose)
+
+    def feature_names(self) -> list[str]:
+        return sorted(path.parent.name for path in self.root.glob(f"features/*/{_IDENTITY}"))
+
+    def feature_folder(self, name: str) -> Path:
+        return self.root / "features" / checked_name("feature", name)
+
+    def model_names(self) -> list[str]:
+        return sorted(path.parent.name for path in self.root.glob("models/*/model.json"))
+
+    def model_folder(self, name: str) -> Path:
+        return self.root / "models" / checked_name("model", name)
+
+    def identity(self, name: str) -> Identity:
+        if name not in self.feature_names():
+            raise unknown("feature", name, self.feature_names(), where=f"the store '{self.root.name}'")
+        return Identity(**read_json(self.feature_folder(name) / _IDENTITY))
+
+    def define(self, name: str, identity: Identity) -> Identity:
+        """Record what makes a feature, or check it against what is recorded."""
+        with self.lock("features"):
+            if name not in self.feature_names():
+                write_json(self.feature_folder(name) / _IDENTITY, asdict(identity))
+        recorded = self.identity(name)
+        check_same_identity(name, recorded, identity)
+        return recorded
+
+    def feature(self, name: str) -> Feature:
+        """The feature as it is now. While no shard has come or gone, this is the same object as last time."""
+        previous = self._snapshots.get(name)
+        opened = {shard.path.name: shard for shard in previous.shards} if previous is not None else {}
+        while True:
+            identity = self.identity(name)
+            folder = self.feature_folder(name)
+            names = shard_names(folder)
+            if previous is not None and names == list(opened) and identity == previous.identity:
+                return previous
+            try:
+                shards = [opened.get(file) or Shard(folder / file) for file in names]
+            except FileNotFoundError:
+                if shard_names(folder) == names:
+                    raise
+                continue  # Compaction replaced a shard after the listing.
+            self._snapshots[name] = Feature(name, identity, folder, shards)
+            return self._snapshots[name]
+
+    def features(self) -> list[Feature]:
+        return [self.feature(name) for name in self.feature_names()]
+
+    def video_names(self) -> VideoNames:
+        """Resolves names among the videos of every feature, failed ones included."""
+        paths: dict[str, str] = {}
+        for feature in self.features():
+            for video_id, path in zip(feature.ids(), feature.paths(), strict=True):
+                paths[video_id] = path or paths.get(video_id, "")
+        return VideoNames(list(paths), lambda: list(paths.values()))
+
+
+def _is_content(name: str) -> bool:
+    return not name.endswith(UNFINISHED_SUFFIX) and name not in (".DS_Store", "lost+found")
+
+
+def check_same_identity(name: str, recorded: Identity, wanted: Identity) -> None:
+    """Imported vectors leave some fields blank; a blank agrees with anything."""
+    for aspect, had in asdict(recorded).items():
+        has = asdict(wanted)[aspect]
+        if had != has and (aspect == "encoder" or (had and has)):
+            raise ReelseekError(
+                f"The store's feature '{name}' has {aspect} {had or 'unknown'}, not {has or 'unknown'}. "
+                f"Give the new vectors a name of their own, as in --features {name}2={wanted.encoder or name}."
+            )
