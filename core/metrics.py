@@ -60,9 +60,7 @@ def _summary(ranks: Array, precisions: Array, video_of: Array) -> RetrievalMetri
     low, high = np.percentile([100 * hits[d].sum() / asked[d].sum() for d in draws], [2.5, 97.5])
     r1, r5, r10 = (float(100 * np.mean(ranks <= k)) for k in (1, 5, 10))
     median, mean = int(np.median(ranks)), float(ranks.mean())
-    return RetrievalMetrics(
-        r1, r5, r10, median, mean, float(precisions.mean()), len(ranks), (float(low), float(high))
-    )
+    return RetrievalMetrics(r1, r5, r10, median, mean, float(precisions.mean()), len(ranks), (float(low), float(high)))
 
 
 def xinfap(ranked: Sequence[str], judged: Mapping[str, tuple[str, int]], depth: int = 1000) -> float:

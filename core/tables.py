@@ -19,7 +19,18 @@ _HEADER_WITHIN_LINES = 30
 Columns = Mapping[str, Sequence[str]]
 """Each wanted column, with the other headings that it goes by."""
 
-VIDEO_HEADINGS = ("video", "video_name", "videoid", "vid", "clip", "clip_id", "file", "filename", "path", "id")
+VIDEO_HEADINGS = (
+    "video",
+    "video_name",
+    "videoid",
+    "vid",
+    "clip",
+    "clip_id",
+    "file",
+    "filename",
+    "path",
+    "id",
+)
 
 
 @dataclass(frozen=True)
@@ -108,9 +119,7 @@ def _split(path: Path, lines: list[str], start: int, separator: str) -> Iterator
     # Tab-separated files are often written with no quoting, so a quote there may be part of the text.
     literal = separator in "\t\0" and re.search(r'(^|\t)"(?!([^"]|"")*+"(\t|$))', text, re.MULTILINE)
     quoting = csv.QUOTE_NONE if literal else csv.QUOTE_MINIMAL
-    reader = csv.reader(
-        io.StringIO(text), delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True
-    )
+    reader = csv.reader(io.StringIO(text), delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True)
     line = start + 1
     try:
         for cells in reader:
@@ -193,6 +202,7 @@ def _from_records(path: Path, records: list[Any], columns: Columns, required: Co
 
 def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
     """Write rows so that a spreadsheet shows text as text and never runs it as a formula."""
+
     def inert(cell: object) -> object:
         return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
 

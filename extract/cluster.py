@@ -5,12 +5,14 @@ from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from reelseek.core.errors import ReelseekError, first_line
 from reelseek.core.hardware import Hardware, core_count
 from reelseek.extract.extractor import Extractor, OnProgress
 from reelseek.extract.outcome import Outcome
 from reelseek.extract.planning import Work
+from reelseek.extract.ray_environment import PRIVATE_RAY
 from reelseek.extract.recipes import Recipe
 from reelseek.store.store import Store
 
@@ -46,25 +48,34 @@ class _Actor:
         return outcome
 
 
+def _connect(address: str) -> tuple[Any, bool]:
+    """Ray, and whether this call connected it."""
+    try:
+        import ray
+    except ImportError as error:
+        raise ReelseekError("--ray needs Ray. Install reelseek with its [ray] extra.") from error
+    if ray.is_initialized():
+        return ray, False
+    here = {"include_dashboard": False, "num_cpus": core_count(), "object_store_memory": 128 << 20}
+    try:
+        ray.init(address, logging_level="ERROR", log_to_driver=False, **(here if address == "local" else {}))
+    except (ConnectionError, ValueError) as error:
+        raise ReelseekError(f"Cannot reach Ray at '{address}': {first_line(error)}") from error
+    return ray, True
+
+
 class Cluster:
     """Connects to Ray at ``address``, or starts it here for ``local``, and waits for the first actor."""
 
     def __init__(self, address: str, store: Store, recipes: Sequence[Recipe], hardware: Hardware) -> None:
-        os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-        if address == "local":
-            os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Makes Ray bind to loopback, on any system.
-        try:
-            import ray
-        except ImportError as error:
-            raise ReelseekError("--ray needs Ray. Install reelseek with its [ray] extra.") from error
-        self._ray, self._owned = ray, not ray.is_initialized()
-        if self._owned:
-            here = {"include_dashboard": False, "num_cpus": core_count(), "object_store_memory": 128 << 20}
-            try:
-                ray.init(address, logging_level="ERROR", log_to_driver=False, **(here if address == "local" else {}))
-            except (ConnectionError, ValueError) as error:
-                raise ReelseekError(f"Cannot reach Ray at '{address}': {first_line(error)}") from error
-        self._setup = store.root, recipes, Hardware("cpu" if hardware.device == "cpu" else "auto", hardware.precision)
+        with mock.patch.dict(os.environ, PRIVATE_RAY if address == "local" else {"RAY_USAGE_STATS_ENABLED": "0"}):
+            self._ray, self._owned = _connect(address)
+        ray = self._ray
+        self._setup = (
+            store.root,
+            recipes,
+            Hardware("cpu" if hardware.device == "cpu" else "auto", hardware.precision),
+        )
         self._running: dict[Any, tuple[Any, tuple[int, int], int | None]] = {}
         try:
             for shape in list(self._actor_shapes(hardware)):
@@ -105,7 +116,9 @@ class Cluster:
             while idle and waiting:
                 (actor, shape), number = idle.pop(), waiting.popleft()
                 self._running[actor.run.remote(tasks[number], self._revisions if losses[number] else None)] = (
-                    actor, shape, number,
+                    actor,
+                    shape,
+                    number,
                 )
                 busy = True
             ready, _ = ray.wait(list(self._running), timeout=None if busy else _PATIENCE_SECONDS)

@@ -8,16 +8,14 @@ from concurrent.futures import Future
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-import numpy as np
-
 from reelseek.core.arrays import Array
-from reelseek.core.errors import ReelseekError
 from reelseek.core.hardware import Hardware, core_count
 from reelseek.extract.decode_pool import DecodePool
 from reelseek.extract.decode_worker import Ended, Job, Message, Opened
-from reelseek.extract.media.reading import Request
 from reelseek.extract.encoders.loading import LoadedEncoder, load_encoder
+from reelseek.extract.encoders.spec import Spec
 from reelseek.extract.lanes import Lanes
+from reelseek.extract.media.reading import Request
 from reelseek.extract.outcome import Outcome
 from reelseek.extract.planning import Work
 from reelseek.extract.recipes import Recipe
@@ -36,10 +34,16 @@ OnProgress = Callable[[float, int], None]
 class Extractor:
     """Loads the encoders once, on every device, and then runs any number of work lists."""
 
-    def __init__(self, store: Store, recipes: Sequence[Recipe], hardware: Hardware) -> None:
+    def __init__(
+        self,
+        store: Store,
+        recipes: Sequence[Recipe],
+        hardware: Hardware,
+        load: Callable[[Spec, Hardware], LoadedEncoder] = load_encoder,
+    ) -> None:
         self.store, self.shortcuts = store, hardware.precision != "float32"
         self.encoders = {
-            each.device: {recipe.name: load_encoder(recipe.spec.located(store.root), each) for recipe in recipes}
+            each.device: {recipe.name: load(recipe.spec.located(store.root), each) for recipe in recipes}
             for each in hardware.each_device()
         }
         self.requests: dict[str, Request] = {}
@@ -54,12 +58,10 @@ class Extractor:
 
 
 def _identity(recipe: Recipe, loaded: LoadedEncoder) -> Identity:
-    framing = loaded.encoder.framing
-    shape = np.shape(loaded.encoder.encode(np.zeros((1, *framing.shape), np.uint8)))
-    if len(shape) != 2 or shape[0] != 1 or not shape[1]:
-        raise ReelseekError(f"'{recipe.spec}' must give one vector for each input, but gave shape {shape} for one.")
-    as_stored = json.loads(json.dumps(asdict(framing)))
-    return Identity(shape[1], str(recipe.spec), loaded.weights, loaded.text_aligned, as_stored, asdict(recipe.sampling))
+    as_stored = json.loads(json.dumps(asdict(loaded.encoder.framing)))
+    return Identity(
+        loaded.dim, str(recipe.spec), loaded.weights, loaded.text_aligned, as_stored, asdict(recipe.sampling)
+    )
 
 
 @dataclass(eq=False)
@@ -112,7 +114,10 @@ class _Run:
         for item in work:
             tracks = {name: Track(self._features[name], item.video) for name in item.features}
             requests = {n: replace(self._extractor.requests[n], first_row=t.first_row) for n, t in tracks.items()}
-            yield _InFlight(item.video, tracks), Job(item.video.path, requests, self._extractor.shortcuts, threads)
+            yield (
+                _InFlight(item.video, tracks),
+                Job(item.video.path, requests, self._extractor.shortcuts, threads),
+            )
 
     def _take(self, video: _InFlight, message: Message) -> None:
         if isinstance(message, Opened):

@@ -1,14 +1,13 @@
 """A whole extraction, from sources to a store."""
 
 import time
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from reelseek.core.hardware import Hardware
 from reelseek.core.progress import task
 from reelseek.extract.outcome import Outcome
 from reelseek.extract.planning import plan
-from reelseek.extract.recipes import settle_recipes
+from reelseek.extract.recipes import Recipe
 from reelseek.extract.sources import Found
 from reelseek.store.store import Store
 
@@ -16,8 +15,7 @@ from reelseek.store.store import Store
 def extract_videos(
     store: Store,
     found: Sequence[Found],
-    features: Sequence[str],
-    sampling: Mapping[str, Any],
+    recipes: Sequence[Recipe],
     hardware: Hardware,
     *,
     retry: bool = False,
@@ -25,7 +23,6 @@ def extract_videos(
     ray: str | None = None,
 ) -> Outcome:
     """Extract what the store lacks. With nothing to do, no model is loaded."""
-    recipes = settle_recipes(store, features, sampling)
     planned = plan(store, found, [recipe.name for recipe in recipes], retry=retry, part=part)
     outcome = Outcome(skipped=planned.skipped, moved=planned.moved)
     if not planned.work:

@@ -38,7 +38,9 @@ class Lanes:
         device = self._lane.device = next(self._devices)
         torch.get_num_threads()  # Triggers torch's per-thread set-up, which would otherwise undo the next line.
         torch.set_num_threads(max(core_count() // self.count, 1))
-        self._lane.stream = contextlib.nullcontext() if device == "cpu" else torch.cuda.stream(torch.cuda.Stream(device))
+        self._lane.stream = (
+            contextlib.nullcontext() if device == "cpu" else torch.cuda.stream(torch.cuda.Stream(device))
+        )
 
     def submit(self, feature: str, inputs: Sequence[Array]) -> Future[Array]:
         return self._pool.submit(self._encode, feature, inputs)

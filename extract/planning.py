@@ -34,7 +34,12 @@ class Plan:
 
 
 def plan(
-    store: Store, found: Sequence[Found], features: Sequence[str], *, retry: bool = False, part: tuple[int, int] = (0, 1)
+    store: Store,
+    found: Sequence[Found],
+    features: Sequence[str],
+    *,
+    retry: bool = False,
+    part: tuple[int, int] = (0, 1),
 ) -> Plan:
     """Also records moves, and withdraws the vectors of features that a changed file has outdated.
 

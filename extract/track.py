@@ -61,4 +61,12 @@ class Track:
         if not self._seconds:
             return Entry(video, Status.FAILED, cause or "no frame could be decoded")
         frames, status = self._frames(len(self._seconds)), Status.PARTIAL if cause else Status.DONE
-        return Entry(video, status, cause, duration_seconds, frames, np.array(self._seconds), self._identity.pool(frames))
+        return Entry(
+            video,
+            status,
+            cause,
+            duration_seconds,
+            frames,
+            np.array(self._seconds),
+            self._identity.pool(frames),
+        )

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from reelseek.benchmarks.processes import seconds_of
 from reelseek.benchmarks.speed.plain_loops import Pipeline, library_pipeline, plain_loop
 from reelseek.core.arrays import Array, slices, unit
 from reelseek.core.hardware import Hardware, Precision
@@ -44,7 +45,7 @@ def extraction(
         pipeline, framing = library_pipeline(recipe.spec), extractor.requests[recipe.name].framing
         paths = [Path(item.video.path) for item in work]
         chosen = [choose(open_source(path).timeline, recipe.sampling, framing)[0] for path in paths]
-        batch_size = _best_batch_size(pipeline, paths[0], chosen[0])
+        batch_size = _best_batch_size(pipeline, paths[:4], chosen[:4])
         identity = store.define(f"{recipe.name}-float32", store.identity(recipe.name))
         ours = theirs = 0.0
         cosines = []
@@ -76,11 +77,13 @@ def extraction(
     }
 
 
-def _best_batch_size(pipeline: Pipeline, path: Path, rows: Array) -> int:
-    def seconds(batch_size: int) -> float:
-        started = time.perf_counter()
-        plain_loop(pipeline, path, rows[: 4 if rows.shape[1] > 1 else 32], batch_size)
-        return time.perf_counter() - started
+def _best_batch_size(pipeline: Pipeline, paths: list[Path], chosen: list[Array]) -> int:
+    takes_clips = chosen[0].shape[1] > 1
+    trial = [(path, rows[: 4 if takes_clips else 32]) for path, rows in zip(paths, chosen, strict=True)]
+    trial = trial[: 1 if takes_clips or len(trial[0][1]) >= 20 else 3]
 
-    seconds(4)
-    return min((1, 2, 4) if rows.shape[1] > 1 else (2, 4, 8, 32), key=seconds)
+    def seconds(batch_size: int) -> float:
+        return seconds_of(lambda: [plain_loop(pipeline, path, rows, batch_size) for path, rows in trial])
+
+    plain_loop(pipeline, paths[0], chosen[0][:1], 1)
+    return min((1, 4) if takes_clips else (2, 4, 32), key=seconds)

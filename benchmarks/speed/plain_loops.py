@@ -20,7 +20,12 @@ Pipeline = Callable[[Sequence[Sequence[Image.Image]]], torch.Tensor]
 
 
 def library_pipeline(spec: Spec) -> Pipeline:
-    builders = {"open_clip": _open_clip, "timm": _timm, "transformers": _transformers, "torchvision": _torchvision}
+    builders = {
+        "open_clip": _open_clip,
+        "timm": _timm,
+        "transformers": _transformers,
+        "torchvision": _torchvision,
+    }
     return builders[spec.library](spec)
 
 
@@ -73,7 +78,11 @@ def plain_loop(pipeline: Pipeline, path: Path, rows: Array, batch_size: int) -> 
     """Decode every frame, and encode those numbered in ``rows``, shaped ``(rows, frames a row)``."""
     wanted = set(rows.ravel().tolist())
     with av.open(str(path)) as container:
-        container.streams.video[0].thread_type = "AUTO"
-        images = {n: frame.to_image() for n, frame in enumerate(container.decode(video=0)) if n in wanted}
+        stream = container.streams.video[0]
+        stream.thread_type = "AUTO"
+        # Most MSR-VTT copies have wide pixels, and the two loops must see the same picture.
+        aspect = float(stream.sample_aspect_ratio or 1)
+        width = round(stream.width * aspect) if abs(aspect - 1) > 0.02 else stream.width
+        images = {n: frame.to_image(width=width) for n, frame in enumerate(container.decode(stream)) if n in wanted}
     inputs = [[images[number] for number in row] for row in rows.tolist()]
     return np.concatenate([pipeline(inputs[part]).numpy() for part in slices(len(inputs), batch_size)])

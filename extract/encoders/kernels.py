@@ -42,7 +42,9 @@ class Linear(nn.Module):
 class Int8Linear:
     """uint8 rows times int8 weights, scaled per output."""
 
-    def __init__(self, weight: Tensor, scale: Tensor, bias: Tensor | None, activation: Activation, output: torch.dtype) -> None:
+    def __init__(
+        self, weight: Tensor, scale: Tensor, bias: Tensor | None, activation: Activation, output: torch.dtype
+    ) -> None:
         packed = torch.ops.onednn.qlinear_prepack(weight, [_TYPICAL_ROWS, weight.shape[1]])
         self._weights = 1.0, 0, packed, scale, torch.zeros(len(scale), dtype=torch.long)
         self._bias, self._output, self._post_op = bias, output, _post_op(activation)

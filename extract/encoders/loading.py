@@ -3,6 +3,7 @@
 import importlib
 import logging
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,14 @@ class LoadedEncoder:
     @property
     def weights(self) -> str:
         return weights_of(self.encoder)
+
+    @cached_property
+    def dim(self) -> int:
+        shape = np.shape(self.encoder.encode(np.zeros((1, *self.encoder.framing.shape), np.uint8)))
+        if len(shape) != 2 or shape[0] != 1 or not shape[1]:
+            name = type(self.encoder).__name__
+            raise ReelseekError(f"{name} must give one vector for each input, but gave shape {shape} for one.")
+        return shape[1]
 
     @property
     def batch_size(self) -> int:

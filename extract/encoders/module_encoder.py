@@ -95,7 +95,9 @@ def _trace(pretrained: Pretrained) -> dict[str, tuple[torch.Size, list[str]]]:
         if isinstance(output, Tensor) and not isinstance(layer, nn.Identity):
             made[id(output)] = names[layer], output, output._version
 
-    hooks = [h for layer in names for h in (layer.register_forward_pre_hook(before), layer.register_forward_hook(after))]
+    hooks = [
+        h for layer in names for h in (layer.register_forward_pre_hook(before), layer.register_forward_hook(after))
+    ]
     with torch.no_grad():
         pretrained.embed(pretrained.normalise(torch.zeros(1, *pretrained.framing.shape, dtype=torch.uint8)))
     for hook in hooks:

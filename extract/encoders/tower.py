@@ -59,7 +59,10 @@ def patch_embedding(convolution: Any, mean: Sequence[float], std: Sequence[float
     """A linear layer on patches of ``pixel - 128``, with the normalisation folded in."""
     weight = convolution.weight.permute(0, 2, 3, 1) / (255 * torch.tensor(std))
     bias = (weight * (_MID_GREY - 255 * torch.tensor(mean))).sum((1, 2, 3))
-    return {"patch.weight": weight.flatten(1), "patch.bias": bias + (0 if convolution.bias is None else convolution.bias)}
+    return {
+        "patch.weight": weight.flatten(1),
+        "patch.bias": bias + (0 if convolution.bias is None else convolution.bias),
+    }
 
 
 class Tower:
@@ -121,7 +124,9 @@ class Tower:
         patch = self.config.patch
         rows, columns = height // patch, width // patch
         grid = inputs.to(self.device, non_blocking=True)[:, : rows * patch, : columns * patch]
-        patches = grid.reshape(count, rows, patch, columns, patch * 3).transpose(2, 3).reshape(count, rows * columns, -1)
+        patches = (
+            grid.reshape(count, rows, patch, columns, patch * 3).transpose(2, 3).reshape(count, rows * columns, -1)
+        )
         x = self._position.repeat(count, 1, 1)
         x[:, -rows * columns :] += self.layers["patch"](patches.to(self._dtype) - _MID_GREY)
         return x

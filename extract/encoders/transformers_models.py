@@ -103,7 +103,9 @@ def _add_text(pretrained: Pretrained, model: Any, tokenizer: Any) -> None:
 
 def _layers(prefix: str, **modules: Any) -> dict[str, Tensor]:
     return {
-        f"{prefix}{name}.{part}": getattr(module, part) for name, module in modules.items() for part in ("weight", "bias")
+        f"{prefix}{name}.{part}": getattr(module, part)
+        for name, module in modules.items()
+        for part in ("weight", "bias")
     }
 
 
@@ -114,10 +116,16 @@ def _siglip_blocks(tower: Any) -> tuple[dict[str, Tensor], dict[str, Any]]:
         tensors |= _layers(f"{number}.", norm1=layer.layer_norm1, out=attention.out_proj, norm2=layer.layer_norm2)
         tensors |= _layers(f"{number}.", fc1=mlp.fc1, fc2=mlp.fc2)
         for part in ("weight", "bias"):
-            tensors[f"{number}.qkv.{part}"] = torch.cat([getattr(attention, f"{p}_proj").state_dict()[part] for p in "qkv"])
+            tensors[f"{number}.qkv.{part}"] = torch.cat(
+                [getattr(attention, f"{p}_proj").state_dict()[part] for p in "qkv"]
+            )
     tensors["position"] = tower.embeddings.position_embedding.weight
     config = tower.config
-    return tensors, {"heads": config.num_attention_heads, "eps": config.layer_norm_eps, "activation": "gelu_tanh"}
+    return tensors, {
+        "heads": config.num_attention_heads,
+        "eps": config.layer_norm_eps,
+        "activation": "gelu_tanh",
+    }
 
 
 def _siglip_vision(tower: Any, processor: Any) -> Blueprint:

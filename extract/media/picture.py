@@ -41,7 +41,8 @@ class Converter:
     """What one video's frames share: pixel shape, orientation and FFmpeg's scalers."""
 
     def __init__(self, pixel_aspect: float) -> None:
-        self.pixel_aspect = pixel_aspect if 0.1 <= pixel_aspect <= 10 else 1.0
+        # Encoders record ratios like 448:447 after rounding a size. Resampling for that only blurs.
+        self.pixel_aspect = pixel_aspect if 0.1 <= pixel_aspect <= 10 and abs(pixel_aspect - 1) > 0.02 else 1.0
         self.scalers: dict[tuple[int, int], VideoReformatter] = {}
         self._turn: list[Image.Transpose | None] = []
 

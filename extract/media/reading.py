@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from reelseek.core.arrays import Array
 from reelseek.extract.media.images import ImageSequence
@@ -66,14 +65,3 @@ def read_rows(
                 sent[name] += 1
             earliest = rows[name][sent[name] :, 0][:1].min(initial=number + 1)
             held[name] = {frame: pixels for frame, pixels in held[name].items() if frame >= earliest}
-
-
-def snapshots(source: Source, seconds: list[float], height: int) -> list[Image.Image]:
-    """The pictures on show at some times, at most ``height`` high."""
-    numbers = source.timeline.showing_at(np.array(seconds))
-    images = {}
-    for number, picture in source.pictures(np.unique(numbers)):
-        scale = min(height / picture.size[1], 1)
-        size = max(round(picture.size[0] * scale), 1), max(round(picture.size[1] * scale), 1)
-        images[number] = picture.image(size).resize(size)
-    return [images[min(number, max(images))] for number in numbers.tolist()]

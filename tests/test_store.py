@@ -1,0 +1,188 @@
+import json
+import tempfile
+
+import h5py
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from reelseek import ReelseekError
+from reelseek.store import maintenance
+from reelseek.store.feature import Identity
+from reelseek.store.shard import Entry, Video
+from reelseek.store.store import Store
+from reelseek.store.writer import ShardWriter
+
+ARRAYS = {
+    name: np.random.default_rng(n).normal(size=(n + 9, 6)).astype(np.float16)
+    for n, name in enumerate(["007", "1.10", "NA", "a b/c_1"])
+}
+
+
+def contents(videos, feature):
+    stored = videos.store.feature(feature)
+    return {entry.video.id: entry for entry in map(stored.entry, stored.usable)}
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from(["put", "put", "remove", "compact"]),
+            st.sampled_from(["a", "b", "é/c", "007"]),
+            st.integers(1, 4),
+        ),
+        max_size=12,
+    )
+)
+def test_the_store_behaves_like_a_dict(steps):
+    with tempfile.TemporaryDirectory() as folder:
+        store, expected = Store(folder, create=True), {}
+        store.define("f", Identity(2))
+        for number, (action, name, rows) in enumerate(steps):
+            if action == "put":
+                expected[name] = np.full((rows, 2), number, np.float16)
+                with ShardWriter(store.feature("f")) as writer:
+                    writer.add(
+                        Entry(
+                            Video(name),
+                            frames=expected[name],
+                            seconds=np.arange(rows),
+                            pooled=expected[name][0],
+                        )
+                    )
+            elif action == "compact":
+                assert maintenance.compact(store).shards_after <= 1
+            elif expected.pop(name, None) is not None:
+                maintenance.remove(store, [name])
+            found = Store(folder).feature("f")
+            assert {name: found.get(name).frames.tolist() for name in found.ids()} == {
+                n: v.tolist() for n, v in expected.items()
+            }
+
+
+def test_a_reader_keeps_its_snapshot_through_compaction(videos, put):
+    for name, array in ARRAYS.items():
+        put("f", {name: array})
+    before = videos.store.feature("f")
+    videos.remove("007")
+    assert (videos.compact().shards_after, len(videos.store.feature("f"))) == (1, 3)
+    assert np.array_equal(before.get("007").frames, ARRAYS["007"])
+
+
+def test_compaction_cut_short_brings_nothing_back(videos, put, monkeypatch):
+    put("f", ARRAYS)
+    videos.remove("NA")
+    unlink = type(videos.path).unlink
+
+    def fail_on_the_oldest(path, **options):
+        if path == videos.store.feature("f").shards[0].path:
+            raise KeyboardInterrupt
+        unlink(path, **options)
+
+    monkeypatch.setattr(type(videos.path), "unlink", fail_on_the_oldest)
+    with pytest.raises(KeyboardInterrupt):
+        videos.compact()
+    assert sorted(contents(videos, "f")) == ["007", "1.10", "a b/c_1"]
+
+
+def test_check_finds_damage_and_the_next_run_redoes_just_that(videos, folder):
+    videos.extract(folder / "a.mp4", features="colours=python:toy:Colours")
+    videos.extract(folder)
+    first = videos.store.feature("colours").shards[0].path
+    content = bytearray(first.read_bytes())
+    content[-3] ^= 1
+    first.write_bytes(content)
+    with pytest.raises(ReelseekError, match="damaged"):
+        videos.compact()
+    assert videos.check().damaged == [f"colours/{first.name}"]
+    outcome = videos.extract(folder)
+    assert (outcome.done, outcome.skipped, videos.check().damaged) == (1, 2, [])
+
+
+def test_remove_missing_and_whole_features(filled, folder):
+    (folder / "a.mp4").unlink()
+    assert filled.remove("c", missing=True) == 2
+    assert [hit.video_id for hit in filled.search("red")] == ["b.mp4"]
+    assert (filled.remove(feature="colours"), filled.info().features) == (1, [])
+
+
+def test_newer_formats_and_other_folders_are_refused(filled, folder):
+    (filled.path / "reelseek.json").write_text(json.dumps({"format": 2}))
+    with pytest.raises(ReelseekError, match=r"has format 2.*Upgrade"):
+        Store(filled.path)
+    with pytest.raises(ReelseekError, match="is not a reelseek store"):
+        Store(folder, create=True)
+
+
+@pytest.mark.parametrize("per_frame", [False, True])
+@pytest.mark.parametrize(
+    ("name", "format"),
+    [("a.parquet", None), ("a.npz", None), ("a.h5", None), ("npy", None), ("big", "bigfile")],
+)
+def test_every_format_round_trips(videos, put, tmp_path, name, format, per_frame):
+    put("f", ARRAYS)
+    videos.export(tmp_path / name, per_frame=per_frame, format=format)
+    assert videos.import_vectors(tmp_path / name, feature="g", per_frame=per_frame).videos == 4
+    for video_id, entry in contents(videos, "g").items():
+        assert entry.pooled == pytest.approx(ARRAYS[video_id].astype(float).mean(0), abs=1e-3)
+        assert np.array_equal(entry.frames, ARRAYS[video_id][: None if per_frame else 0])
+
+
+def test_scattered_parquet_rows_are_gathered_in_time_order(videos, tmp_path):
+    columns = {
+        "video_id": [7, 8, 7],
+        "seconds": [2.5, 0, 0.5],
+        "vector": [[1, 2], [3, 4], [5, 6]],
+        "path": ["/v/7.mp4", None, "/v/7.mp4"],
+    }
+    pq.write_table(pa.table(columns), tmp_path / "a.parquet")
+    videos.import_vectors(tmp_path / "a.parquet", feature="f")
+    entry = contents(videos, "f")["7"]
+    assert (entry.frames.tolist(), entry.seconds.tolist(), entry.video.path) == (
+        [[5, 6], [1, 2]],
+        [0.5, 2.5],
+        "/v/7.mp4",
+    )
+
+
+def test_imports_join_stored_videos_by_stem(filled, put):
+    put("f", {"a": np.ones(3), "c": np.ones(3)})
+    assert sorted(contents(filled, "f")) == ["a.mp4", "trips/c.mp4"]
+
+
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [
+        ([[1, 2], [1, np.nan]], "video 'b', row 2: holds NaN"),
+        ([[1, 1e6]], r"video 'b', row 1: 1e\+06 overflows"),
+        ([[1, 2, 3]], "video 'b': 3 values wide, but the feature is 2"),
+        ([[[1, 2]]], r"video 'b': expected numbers shaped"),
+        (np.array([{}], object), "Cannot read"),
+    ],
+)
+def test_bad_vectors_are_refused_and_nothing_is_kept(videos, put, bad, message):
+    with pytest.raises(ReelseekError, match=message):
+        put("f", {"a": np.ones((2, 2)), "b": np.array(bad)})
+    assert videos.info().features == []
+
+
+def test_an_encoders_name_declares_its_width(videos, put):
+    with pytest.raises(ReelseekError, match="the feature is 512 wide"):
+        put("clip", {"a": np.ones(768)})
+
+
+def test_exported_names_stay_inside_the_folder(videos, tmp_path):
+    pq.write_table(pa.table({"video_id": ["../out"], "vector": [[1.0]]}), tmp_path / "a.parquet")
+    videos.import_vectors(tmp_path / "a.parquet", feature="f")
+    videos.export(tmp_path / "npy")
+    assert [path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("*.npy")] == ["npy/_../out.npy"]
+
+
+def test_plain_h5py_reads_a_shard(videos, put):
+    put("f", ARRAYS)
+    with h5py.File(next(videos.path.glob("features/f/*.h5"))) as shard:
+        row = shard["videos"]["id"].tolist().index(b"NA")
+        assert np.array_equal(shard["frames"][slice(*shard["offsets"][row : row + 2])], ARRAYS["NA"])
