@@ -1,0 +1,1 @@
+"""Scoring videos against text: untrained fusion, LAFF and its baselines, and the training loop."""

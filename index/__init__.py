@@ -1,0 +1,1 @@
+"""FAISS indexes that keep themselves up to date, and search through them."""

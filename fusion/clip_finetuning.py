@@ -1,0 +1,126 @@
+"""``clip-ft``: both towers of an open_clip model, fine-tuned on captioned videos, to be used as an encoder."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from reelseek.core.arrays import Array, slices
+from reelseek.core.errors import ReelseekError
+from reelseek.core.hardware import Hardware
+from reelseek.core.metrics import text_to_video_ranks
+from reelseek.core.training_options import TrainOptions
+from reelseek.extract.encoders.loading import load_pretrained
+from reelseek.extract.encoders.pretrained import Pretrained
+from reelseek.extract.encoders.spec import TUNED_WEIGHTS, Spec
+from reelseek.extract.frame_cache import FrameCache
+from reelseek.fusion.captions import Caption, CaptionSet
+from reelseek.fusion.loop import Objective, fit, mixed_precision, training_device
+from reelseek.fusion.losses import contrastive, hardest_negative
+from reelseek.fusion.objectives import grouped_batches
+from reelseek.fusion.saved_model import ModelSlot, TrainReport
+from reelseek.fusion.training import covering_features, training_sets
+from reelseek.store.store import Store
+
+FRAMES_A_VIDEO = 8
+_LOGIT_SCALE = 100
+
+
+class _FineTuning(Objective):
+    """A video is the mean of its frames' unit vectors. The paper's recipe uses LAFF's loss in one space."""
+
+    clip_norm = 2.0
+
+    def __init__(
+        self,
+        pretrained: Pretrained,
+        sets: Sequence[CaptionSet],
+        frames: Sequence[FrameCache],
+        options: TrainOptions,
+        hardware: Hardware,
+    ) -> None:
+        super().__init__()
+        self._device, self._hardware, self._paper = (
+            training_device(hardware),
+            hardware,
+            options.recipe == "paper",
+        )
+        self.model = pretrained.module.to(self._device).requires_grad_(True)
+        self._pretrained, self._sets, self._frames = pretrained, sets, frames
+        self._batch_size = options.batch_size or (64 if self._device.type == "cuda" else 16)
+        rate = options.learning_rate or 1e-6
+        if self._paper:
+            self.optimizer = torch.optim.RMSprop(self.parameters(), rate)
+        else:
+            self.optimizer = torch.optim.AdamW(self.parameters(), rate, fused=True)
+
+    def _videos(self, split: int, videos: Array) -> Tensor:
+        pixels = torch.from_numpy(np.stack([self._frames[split][video] for video in videos.tolist()])).to(self._device)
+        frames = functional.normalize(self._pretrained.embed(self._pretrained.normalise(pixels.flatten(0, 1))).float())
+        return functional.normalize(frames.unflatten(0, pixels.shape[:2]).mean(1))
+
+    def _texts(self, texts: Sequence[str]) -> Tensor:
+        tokenize, embed = self._pretrained.tokenize, self._pretrained.embed_text
+        assert tokenize and embed
+        return functional.normalize(embed(tokenize(texts).to(self._device)).float())
+
+    def batches(self, random: np.random.Generator) -> Sequence[Array]:
+        return grouped_batches(self._sets[0].video_of, self._batch_size, 1 if self._paper else 5, random)
+
+    def forward(self, captions: Array) -> Tensor:
+        train = self._sets[0]
+        videos, places = np.unique(train.video_of[captions], return_inverse=True)
+        texts, vectors = self._texts([train.texts[number] for number in captions]), self._videos(0, videos)
+        video_of = torch.from_numpy(places).to(self._device)
+        if self._paper:
+            return hardest_negative(texts[:, None], vectors[video_of, None], video_of)
+        with torch.autocast(self._device.type, enabled=False):
+            return contrastive(_LOGIT_SCALE * texts @ vectors.T, video_of)
+
+    def validate(self, epoch: int) -> float:
+        val = self._sets[1]
+        with mixed_precision(self._hardware):
+            texts = torch.cat([self._texts(val.texts[part]) for part in slices(len(val.texts), 128)])
+            parts = slices(len(val.ids), self._batch_size)
+            videos = torch.cat([self._videos(1, np.arange(part.start, part.stop)) for part in parts])
+        return float(np.mean(1 / text_to_video_ranks((texts @ videos.T).cpu().numpy(), val.video_of)))
+
+
+def finetune_clip(
+    store: Store,
+    captions: Sequence[Caption],
+    name: str,
+    options: TrainOptions,
+    hardware: Hardware,
+    *,
+    overwrite: bool,
+) -> TrainReport:
+    """Start from the encoder of the first open_clip feature, and read the files that it was extracted from."""
+    features = covering_features(store, [c.video for c in captions if c.split != "test"], options.features)
+    feature = next((each for each in features if each.identity.encoder.startswith("open_clip:")), None)
+    if feature is None:
+        raise ReelseekError("clip-ft starts from an open_clip feature. Extract the videos with --features clip first.")
+    sets = training_sets(captions, [feature])
+    data = [(each.texts, each.ids, each.video_of.tolist()) for each in sets]
+    slot = ModelSlot(store, name, "clip-ft", [asdict(options), asdict(feature.identity), data], overwrite=overwrite)
+    if slot.finished:
+        return slot.finished
+    if name in store.feature_names():
+        raise ReelseekError(
+            f"The store has a feature named '{name}', which new weights would not match. Choose another name."
+        )
+    spec = Spec.parse(feature.identity.encoder)
+    pretrained = load_pretrained(spec.located(store.root))
+    folder = slot.checkpoint.parent / "frames"
+    frames = [FrameCache(folder, feature, feature.find(each.keys), pretrained.framing, FRAMES_A_VIDEO) for each in sets]
+    objective = _FineTuning(pretrained, sets, frames, options, hardware)
+    history = fit(objective, hardware, slot.checkpoint, epochs=options.epochs or 5, patience=2, seed=options.seed)
+    details = {
+        "options": asdict(options),
+        "encoder": str(Spec(spec.library, spec.model)),
+        "seen": sets[0].ids + sets[1].ids,
+    }
+    return slot.save("encoder", details, pretrained.module.state_dict(), history, TUNED_WEIGHTS)

@@ -1,0 +1,129 @@
+"""A trained model on disk: JSON, safetensors and its training curves."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from reelseek.core.errors import ReelseekError, first_line, unknown
+from reelseek.core.files import atomic, digest, fingerprint, read_json, write_json
+from reelseek.core.plots import figure_at
+from reelseek.core.tables import write_csv
+from reelseek.fusion.loop import Epoch, best_epoch, is_leader
+from reelseek.store.feature import Identity
+from reelseek.store.shard import FORMAT_VERSION
+from reelseek.store.store import Store, check_format, check_same_identity
+
+
+@dataclass(frozen=True)
+class TrainReport:
+    """``best_epoch`` 0 means that training did not improve on the start, which was kept.
+
+    Attributes:
+        validation: Text-to-video mean reciprocal rank or, for procedures, AUC in percent.
+    """
+
+    name: str
+    head: str
+    epochs: int
+    seconds_per_epoch: float
+    best_epoch: int
+    validation: float
+    validation_at_start: float
+    path: str
+
+
+class ModelSlot:
+    """Where a model is about to be trained. ``recipe`` is everything that determines the result."""
+
+    def __init__(self, store: Store, name: str, head: str, recipe: object, *, overwrite: bool) -> None:
+        self._store, self._name, self._head, self._recipe = store, name, head, digest([head, recipe])
+        self.folder = store.model_folder(name)
+        self.checkpoint = self.folder / "checkpoints" / f"{self._recipe}.pt"
+        self.finished: TrainReport | None = None
+        if name in store.model_names() and not overwrite:
+            record = read_record(store, name)
+            if record.get("recipe") != self._recipe:
+                raise ReelseekError(f"A different model is already named '{name}'. Choose another, or add --overwrite.")
+            self.finished = TrainReport(**record["report"])
+
+    def save(
+        self,
+        kind: str,
+        details: Mapping[str, Any],
+        tensors: Mapping[str, Tensor],
+        history: Sequence[Epoch],
+        file: str = "",
+    ) -> TrainReport:
+        """The weights are written first, under a name of their own, so the switch to them is atomic."""
+        best, seconds = best_epoch(history), [epoch.seconds for epoch in history[1:]] or [0.0]
+        figures = (
+            len(history) - 1,
+            float(np.median(seconds)),
+            best.epoch,
+            best.validation,
+            history[0].validation,
+        )
+        report = TrainReport(self._name, self._head, *figures, str(self.folder))
+        if not is_leader():
+            return report
+        weights = self.folder / (file or f"weights-{digest([self._recipe, [e.seconds for e in history]])}.safetensors")
+        with atomic(weights) as aside:
+            save_file({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, aside)
+            aside.chmod(self.folder.stat().st_mode & 0o666)
+        _save_curves(self.folder, history)
+        record = {
+            "kind": kind,
+            "weights": weights.name,
+            "checksum": fingerprint(weights),
+            "recipe": self._recipe,
+        }
+        write_record(self._store, self._name, {**record, "report": asdict(report), **details})
+        for old in set(self.folder.glob("*.safetensors")) - {weights}:
+            old.unlink()
+        shutil.rmtree(self.checkpoint.parent, ignore_errors=True)
+        return report
+
+
+def _save_curves(folder: Path, history: Sequence[Epoch]) -> None:
+    write_csv(folder / "curves.csv", [asdict(epoch) for epoch in history])
+    with figure_at(folder / "curves.png", 8, 3) as figure:
+        for axes, name in zip(figure.subplots(1, 2), ("loss", "validation"), strict=True):
+            axes.plot([getattr(epoch, name) for epoch in history], marker=".")
+            axes.set(xlabel="epoch", ylabel=name)
+
+
+def write_record(store: Store, name: str, record: Mapping[str, Any]) -> None:
+    write_json(store.model_folder(name) / "model.json", {"format": FORMAT_VERSION, **record})
+
+
+def read_record(store: Store, name: str, kind: str | None = None) -> dict[str, Any]:
+    """A model's JSON. With ``kind``, it must be of that kind, and the store must hold the features it learnt on."""
+    if name not in store.model_names():
+        raise unknown("model", name, store.model_names(), where=f"the store '{store.root.name}'")
+    path = store.model_folder(name) / "model.json"
+    record = read_json(path)
+    check_format(path, record.get("format"))
+    if kind is not None:
+        if record["kind"] != kind:
+            advice = f" Extract it with --features {name}." if record["kind"] == "encoder" else ""
+            raise ReelseekError(f"Model '{name}' is for {_PURPOSES[record['kind']]}, not {_PURPOSES[kind]}.{advice}")
+        for feature, identity in record["features"].items():
+            check_same_identity(feature, store.identity(feature), Identity(**identity))
+    return record
+
+
+_PURPOSES = {"retrieval": "search", "verification": "verification", "encoder": "extraction"}
+
+
+def read_weights(store: Store, name: str, record: Mapping[str, Any]) -> dict[str, Tensor]:
+    try:
+        return load_file(store.model_folder(name) / Path(record["weights"]).name)
+    except (OSError, SafetensorError) as error:
+        raise ReelseekError(f"Cannot read the weights of model '{name}': {first_line(error)}") from error

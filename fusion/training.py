@@ -1,0 +1,160 @@
+"""Training a retrieval head on stored features."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+
+import numpy as np
+import torch
+
+from reelseek.core.arrays import Array
+from reelseek.core.errors import ReelseekError, abridge
+from reelseek.core.hardware import Hardware
+from reelseek.core.training_options import TrainOptions
+from reelseek.fusion.captions import Caption, CaptionSet, check_splits, with_validation
+from reelseek.fusion.heads.head import Head, HeadConfig
+from reelseek.fusion.heads.inputs import InputShape
+from reelseek.fusion.loop import fit, training_device
+from reelseek.fusion.objectives import DefaultRecipe, PaperRecipe
+from reelseek.fusion.query_bank import as_bank
+from reelseek.fusion.saved_model import ModelSlot, TrainReport
+from reelseek.fusion.scorer import PLAIN, Scorer, Tuning
+from reelseek.fusion.scorers import aligned_features, open_scorer
+from reelseek.fusion.text_inputs import GRU_FIRST_WORD, TextInput, TextReader, parse_text_inputs
+from reelseek.fusion.trained_head import TrainedHead
+from reelseek.store.feature import Feature
+from reelseek.store.store import Store
+
+BLEND = 0.5
+DROPOUT = 0.0
+_GRU_WORD_WIDTH = 500
+
+
+def training_sets(captions: Sequence[Caption], features: Sequence[Feature]) -> tuple[CaptionSet, CaptionSet]:
+    """The train and validation captions, matched to stored videos."""
+    names = features[0].names
+    spellings = {name: (names.candidates(name) or [name])[0] for name in {caption.video for caption in captions}}
+    check_splits((spellings[caption.video], caption.split) for caption in captions)
+    captions, sets = with_validation(captions), []
+    for split in ("train", "val"):
+        chosen = [caption for caption in captions if caption.split == split]
+        if len({spellings[caption.video] for caption in chosen}) < 2:
+            raise ReelseekError(f"Training needs at least two captioned videos in the {split} split.")
+        sets.append(CaptionSet.of(chosen, features))
+    return sets[0], sets[1]
+
+
+def covering_features(store: Store, names: Sequence[str], chosen: Sequence[str]) -> list[Feature]:
+    """The chosen features or, by default, all that hold every named video. Text-aligned ones come first."""
+    if chosen:
+        return [store.feature(name) for name in dict.fromkeys(chosen)]
+    ordered = [store.feature(name) for name in dict.fromkeys([*aligned_features(store), *store.feature_names()])]
+    if not ordered:
+        raise ReelseekError("The store has no features yet. Run `reelseek extract` or `reelseek import`.")
+    return [feature for feature in ordered if all(map(feature.names.candidates, set(names)))] or ordered[:1]
+
+
+def train_head(
+    store: Store,
+    captions: Sequence[Caption],
+    kind: str,
+    name: str,
+    options: TrainOptions,
+    hardware: Hardware,
+    *,
+    overwrite: bool,
+) -> TrainReport:
+    features = covering_features(store, [c.video for c in captions if c.split != "test"], options.features)
+    train, val = training_sets(captions, features)
+    identities = {feature.name: asdict(feature.identity) for feature in features}
+    stamps = [int(feature.revisions[feature.find(train.keys)].sum()) for feature in features]
+    data = [(each.texts, each.ids, each.video_of.tolist()) for each in (train, val)]
+    slot = ModelSlot(store, name, kind, [asdict(options), identities, stamps, data], overwrite=overwrite)
+    if slot.finished:
+        return slot.finished
+    aligned = [feature.name for feature in features if feature.identity.text_aligned]
+    inputs, word_vectors = parse_text_inputs(store, options.text or [*aligned, "bow"], train.texts)
+    reader, paper = TextReader(store, hardware), options.recipe == "paper"
+    torch.manual_seed(options.seed)
+    head = Head(_configure(kind, features, train, inputs, word_vectors, reader, options))
+    _start_word_tables(head, inputs, word_vectors)
+    trained = TrainedHead(head.to(training_device(hardware)), inputs)
+    bank = as_bank(train.texts)
+    weights = (
+        open_scorer(store, hardware, features=aligned, bank=bank, reader=reader).weights
+        if aligned and not paper
+        else {}
+    )
+    tuning = replace(PLAIN if paper else Tuning(), blend=BLEND if weights else 1.0)
+    scorer = Scorer(name, store, reader, weights, tuning, bank, trained)
+    objective = (PaperRecipe if paper else DefaultRecipe)(scorer, train, val, options)
+    history = fit(
+        objective,
+        hardware,
+        slot.checkpoint,
+        epochs=objective.epochs,
+        patience=objective.patience,
+        seed=options.seed,
+    )
+    identities |= {each.source: asdict(store.identity(each.source)) for each in inputs if each.kind == "aligned"}
+    details = {"options": asdict(options), "features": identities, "aligned": dict(weights), "bank": bank}
+    details |= {"tuning": asdict(objective.scorer().tuning), "seen": train.ids + val.ids, **trained.to_json()}
+    return slot.save("retrieval", details, head.state_dict(), history)
+
+
+def _configure(
+    kind: str,
+    features: Sequence[Feature],
+    train: CaptionSet,
+    inputs: Sequence[TextInput],
+    word_vectors: Array | None,
+    reader: TextReader,
+    options: TrainOptions,
+) -> HeadConfig:
+    on_both_sides = [f for f in features if any(each.source == f.name and each.kind == "aligned" for each in inputs)]
+    tiled = on_both_sides[0].name if on_both_sides and kind in ("laff", "laff-ml", "attention-free", "mhsa") else None
+    by_frame = _frame_features(features, train, options) if kind == "laff-ml" else []
+    video = [
+        InputShape(f.name, "frames" if f.name in by_frame else "vector", f.identity.dim, tiled=f.name == tiled)
+        for f in features
+    ]
+    word_width = _GRU_WORD_WIDTH if word_vectors is None else word_vectors.shape[1]
+    text = []
+    for each in inputs:
+        if each.kind in ("bow", "w2v", "gru"):
+            words = len(each.words) + (GRU_FIRST_WORD if each.kind == "gru" else 1)
+            text.append(InputShape(each.name, each.kind, word_width, words))
+        else:
+            dim = reader.read([each], train.texts[:1], keep=True)[each.name].shape[1]
+            text.append(
+                InputShape(each.name, "bert" if each.kind == "bert" else "vector", dim, tiled=each.name == tiled)
+            )
+    config = HeadConfig(kind, video, text, lead_weight=options.lead_weight)
+    config = replace(config, width=on_both_sides[0].identity.dim) if tiled else config
+    if options.recipe == "paper":
+        return replace(config, batch_norm=kind == "laff-ml")
+    return replace(config, dropout=DROPOUT, normalise=True)
+
+
+def _frame_features(features: Sequence[Feature], train: CaptionSet, options: TrainOptions) -> list[str]:
+    """By default the text-aligned ones, as in the paper; failing those, all that have frames."""
+    framed = [feature for feature in features if feature.frame_counts(feature.find(train.keys)).max() > 1]
+    if wrong := sorted(set(options.frame_features) - {feature.name for feature in framed}):
+        raise ReelseekError(f"{abridge(wrong)} is not among the video features that have per-frame rows.")
+    if not framed:
+        raise ReelseekError("LAFF-ml needs a feature with per-frame rows. Use --head laff for per-video features.")
+    preferred = [feature for feature in framed if feature.identity.text_aligned] or framed
+    return list(options.frame_features) or [feature.name for feature in preferred]
+
+
+@torch.no_grad()
+def _start_word_tables(head: Head, inputs: Sequence[TextInput], word_vectors: Array | None) -> None:
+    """Word vectors fill their own frozen table, and start the GRU's."""
+    if word_vectors is None:
+        return
+    row_of = {word: row for each in inputs if each.kind == "w2v" for row, word in enumerate(each.words)}
+    for each, layer in zip(inputs, head.text.readers, strict=True):
+        if each.kind in ("w2v", "gru"):
+            pairs = np.array([(n, row_of[word]) for word, n in each.number_of.items() if word in row_of], int).reshape(
+                -1, 2
+            )
+            layer.state_dict()["table"][pairs[:, 0]] = torch.from_numpy(word_vectors[pairs[:, 1]])

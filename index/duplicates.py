@@ -1,0 +1,95 @@
+"""Near-duplicate videos: those that share most of their distinct, non-blank pictures."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from reelseek.core.arrays import Array, slices, unit
+from reelseek.core.errors import ReelseekError
+from reelseek.core.files import digest
+from reelseek.core.hardware import Hardware
+from reelseek.core.progress import task
+from reelseek.extract.encoders.loading import load_encoder
+from reelseek.extract.encoders.spec import Spec
+from reelseek.fusion import segments as cut
+from reelseek.index.likeness import Likeness
+from reelseek.index.lookup import Lookup
+from reelseek.index.upkeep import current_index
+from reelseek.store.feature import Feature
+from reelseek.store.store import Store
+
+_BLANK_COSINE = 0.96
+_REPEAT_COSINE = 0.99
+_SAME_PICTURE_COSINE = 0.93
+_NEIGHBOURS = 8
+_MOST_FRAMES = 4096
+
+
+@dataclass(frozen=True)
+class Duplicate:
+    """``overlap`` is the share of the shorter video's pictures that the other also shows."""
+
+    first: str
+    second: str
+    overlap: float
+
+
+@dataclass(frozen=True)
+class _Content(Likeness):
+    """Videos pooled over their distinct, non-blank frames, so that black openings make nothing alike."""
+
+    blanks: Array
+
+    @property
+    def name(self) -> str:
+        return f"content-{self.feature.name}"
+
+    @property
+    def signature(self) -> str:
+        return digest([super().signature, len(self.blanks)])
+
+    def pictures(self, key: int, start: float = 0, end: float = np.inf) -> Array:
+        frames, _ = cut.rows_between(self.feature, self.feature.find(np.array([key], np.uint64))[0], start, end)
+        frames = unit(frames[:: len(frames) // _MOST_FRAMES + 1])
+        fresh = np.r_[True, np.sum(frames[1:] * frames[:-1], 1) < _REPEAT_COSINE]
+        return frames[fresh & ((frames @ self.blanks.T).max(1, initial=0) < _BLANK_COSINE)]
+
+    def embed(self, segments: Array) -> Tensor:
+        spans = segments[["key", "start", "end"]].tolist()
+        return torch.from_numpy(unit(np.array([self.pictures(*span).sum(0) for span in spans])))
+
+
+def _blank_vectors(store: Store, feature: Feature, hardware: Hardware) -> Array:
+    """What the feature's encoder makes of empty screens, clean and noisy."""
+    if not feature.identity.encoder:
+        return np.empty((0, feature.identity.dim), np.float32)
+    encoder = load_encoder(Spec.parse(feature.identity.encoder).located(store.root), hardware).encoder
+    noise = np.random.default_rng(0).integers(0, 4, encoder.framing.shape)
+    screens = [level + noise * noisy for level in (0, 16, 128, 235, 252) for noisy in (0, 1)]
+    return unit(encoder.encode(np.array(screens, np.uint8)))
+
+
+def find_duplicates(store: Store, feature: Feature, hardware: Hardware, least_overlap: float) -> list[Duplicate]:
+    if not 0 < least_overlap <= 1:
+        raise ReelseekError(f"--overlap must be above 0 and at most 1, not {least_overlap}.")
+    space = _Content(feature, _blank_vectors(store, feature, hardware))
+    lookup, segments = Lookup(space, current_index(store, space)), space.segments(space.keys())
+    candidates = set()
+    with task("Comparing", len(segments), "segments") as advance:
+        for part in slices(len(segments), 1024):
+            for key, vector in zip(segments["key"][part].tolist(), space.embed(segments[part]), strict=True):
+                rows, scores = lookup.until(vector, _NEIGHBOURS, lambda rows: len(set(rows["key"].tolist())) > 1)
+                near = rows["key"][scores >= _SAME_PICTURE_COSINE].tolist()
+                candidates |= {(min(key, other), max(key, other)) for other in near if other != key}
+            advance(part.stop - part.start, "")
+    pictures, duplicates = lru_cache(64)(space.pictures), []
+    for pair in sorted(candidates):
+        shorter, longer = sorted(map(pictures, pair), key=len)
+        overlap = float(np.mean((shorter @ longer.T).max(1) >= _SAME_PICTURE_COSINE)) if len(shorter) else 0.0
+        if overlap >= least_overlap:
+            first, second = sorted(feature.ids(feature.find(np.array(pair, np.uint64))))
+            duplicates.append(Duplicate(first, second, overlap))
+    return sorted(duplicates, key=lambda pair: (-pair.overlap, pair.first, pair.second))

@@ -1,0 +1,87 @@
+"""Measuring an approximate index against the exact answers to sample queries, and tuning it to a recall."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import load_file, save
+from torch import Tensor
+
+from reelseek.core.arrays import Array
+from reelseek.core.files import write_bytes
+from reelseek.index.layer import Effort, Layer
+
+WANTED_ROWS = 32
+"""What a search asks of the index at least: the second stage's candidates."""
+
+_AT = 10
+_FETCHES = (1, 2, 4, 8, 32)
+
+
+@dataclass
+class Truth:
+    """Sample queries with their best rows so far, kept up as rows are added."""
+
+    queries: Tensor
+    scores: Tensor
+    rows: Tensor
+
+    @classmethod
+    def of(cls, queries: Tensor) -> "Truth":
+        return cls(queries, torch.empty(len(queries), 0), torch.empty(len(queries), 0, dtype=torch.long))
+
+    def observe(self, vectors: Tensor, first_row: int) -> None:
+        best = (self.queries @ vectors.T).topk(min(WANTED_ROWS, len(vectors)))
+        scores, rows = (
+            torch.cat([self.scores, best.values], 1),
+            torch.cat([self.rows, best.indices + first_row], 1),
+        )
+        self.scores, places = scores.topk(min(WANTED_ROWS, scores.shape[1]))
+        self.rows = rows.gather(1, places)
+
+    def save(self, folder: Path, name: str) -> None:
+        write_bytes(folder / f"{name}.truth", save({key: value.contiguous() for key, value in vars(self).items()}))
+
+    @classmethod
+    def load(cls, folder: Path, name: str) -> "Truth":
+        return cls(**load_file(folder / f"{name}.truth"))
+
+
+@dataclass(frozen=True)
+class Measured:
+    """``recall`` is the share of the true ten best rows that the index fetches for rescoring."""
+
+    effort: Effort
+    recall: float
+    latency_ms: float
+
+
+def tune(layer: Layer, truth: Truth, target: float) -> Measured:
+    """The least effort that reaches the target, or else the best that the index can do."""
+    # Half the allowed misses are kept in hand, for real queries differ from the sample.
+    # The second stage can lift any of its candidates into the top ten, so all of them count.
+    aim, best = (1 + target) / 2, truth.rows.numpy()
+    probes = min(4, layer.most_probes)
+    while True:
+        found = _fetch(layer, truth, Effort(probes, 1 if layer.is_exact else _FETCHES[-1]))
+        recalls = {fetch: _recall([rows[: fetch * WANTED_ROWS] for rows in found], best) for fetch in _FETCHES}
+        if max(recalls.values()) >= aim or probes == layer.most_probes or layer.is_exact:
+            break
+        probes = min(max(round(probes * (1.25 if max(recalls.values()) > 0.9 else 2)), probes + 1), layer.most_probes)
+    effort = Effort(
+        probes, next(fetch for fetch in _FETCHES if recalls[fetch] >= min(aim, max(recalls.values())) - 1e-3)
+    )
+    started = time.perf_counter()
+    timed = _fetch(layer, truth, effort, 32)
+    latency_ms = 1000 * (time.perf_counter() - started) / len(timed)
+    return Measured(effort, _recall([rows[: effort.fetch * WANTED_ROWS] for rows in found], best[:, :_AT]), latency_ms)
+
+
+def _fetch(layer: Layer, truth: Truth, effort: Effort, queries: int | None = None) -> list[Array]:
+    return [layer.nearest(q, WANTED_ROWS * effort.fetch, effort.probes, None, None)[1] for q in truth.queries[:queries]]
+
+
+def _recall(found: list[Array], best: Array) -> float:
+    return float(np.mean([np.isin(right, rows).mean() for rows, right in zip(found, best, strict=False)]))
