@@ -1,0 +1,195 @@
+"""Training CAT and its baselines, on stored frame features or end to end from the videos."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from reelseek.core.arrays import Array, slices
+from reelseek.core.errors import ReelseekError
+from reelseek.core.hardware import Hardware
+from reelseek.core.metrics import auc, best_threshold
+from reelseek.core.training_options import TrainOptions
+from reelseek.extract.frame_cache import FrameCache
+from reelseek.fusion.loop import Objective, fit, training_device
+from reelseek.fusion.saved_model import ModelSlot, TrainReport
+from reelseek.index.likeness import visual_feature
+from reelseek.store.feature import Feature
+from reelseek.store.store import Store
+from reelseek.verify import alignment
+from reelseek.verify.clips import CACHED_PICTURES, as_clip, augment, clip_rows
+from reelseek.verify.networks import SEGMENTS, Network, NetworkConfig, sequence_alignment_loss
+from reelseek.verify.procedures import Labelled, Pair, Procedures, make_pairs, stored_name, task_of
+from reelseek.verify.verifier import Threshold, Verifier, picture_framing
+
+_PAIRS_AN_EPOCH = 1600
+_BLENDS = (0.0, 0.05, 0.2, 1.0)
+_RANKING_TEMPERATURE = 0.03
+_RANKING_WEIGHT = 10.0
+
+
+class _Split:
+    """A split's videos, each read once, with its pairs as places among them."""
+
+    def __init__(self, feature: Feature, pairs: Sequence[Pair]) -> None:
+        self.videos: list[Labelled] = list(dict.fromkeys(video for pair in pairs for video in pair))
+        self.positions = feature.locate([stored_name(video, feature.names) for video in self.videos])
+        self.entries = [feature.entry(position) for position in self.positions.tolist()]
+        place = {video: number for number, video in enumerate(self.videos)}
+        self.pairs = [(place[pair.first], place[pair.second]) for pair in pairs]
+        self.same = np.array([pair.same for pair in pairs])
+        self.pictures: FrameCache | None = None
+
+
+class _Verification(Objective):
+    """SVIP's loss on matching pairs. The default recipe also trains the frames for the alignment distance."""
+
+    blend: Tensor
+    threshold: Tensor
+
+    def __init__(self, verifier: Verifier, train: _Split, val: _Split, options: TrainOptions) -> None:
+        super().__init__()
+        assert verifier.network is not None
+        self.network, self._verifier, self._train, self._val = verifier.network, verifier, train, val
+        config, device = self.network.config, self.network.device
+        self._aligns = config.kind == "cat" and "alignment" not in options.without
+        self._sharpens = options.recipe == "default"
+        self._batch_size = options.batch_size or 16
+        labels = sorted({video.label for video in train.videos})
+        self._classes = np.array([labels.index(video.label) for video in train.videos])
+        tasks = np.array([task_of(video.label) for video in train.videos])
+        self._rivals = [self._others(tasks == task, label) for task, label in zip(tasks, self._classes, strict=True)]
+        self.register_buffer("blend", torch.ones((), device=device))
+        self.register_buffer("threshold", torch.zeros((), dtype=torch.float64, device=device))
+        rate = options.learning_rate or (3e-4 if self._sharpens and not config.backbone else 1e-4)
+        kind = torch.optim.AdamW if self._sharpens else torch.optim.Adam
+        self.optimizer = kind(self.parameters(), rate, weight_decay=0.01, fused=True)
+
+    def _others(self, same_task: Array, label: int) -> Array:
+        differing = self._classes != label
+        return np.flatnonzero(differing & same_task if (differing & same_task).any() else differing)
+
+    def batches(self, random: np.random.Generator) -> Sequence[Array]:
+        """Rows of a video, one of the same procedure, and one of another procedure for the same task."""
+        drawn = random.permutation(self._train.pairs)[:_PAIRS_AN_EPOCH]
+        drawn = random.permuted(drawn, axis=1)
+        triples = np.c_[drawn, [random.choice(self._rivals[video]) for video in drawn[:, 0]]]
+        return [triples[part] for part in slices(len(triples), self._batch_size)]
+
+    def _clip(self, video: int) -> Tensor:
+        pictures = self._train.pictures
+        rows = pictures[video] if pictures else self._train.entries[video].frames
+        clip = as_clip(rows[clip_rows(len(rows), torch.rand(SEGMENTS).numpy())], self.network.device)
+        return augment(clip) if pictures else clip
+
+    def forward(self, triples: Array) -> Tensor:
+        matching = triples[:, :2].T.ravel()
+        embeddings, frames = self.network(torch.stack([self._clip(video) for video in matching.tolist()]))
+        classes = torch.from_numpy(self._classes[matching]).to(embeddings.device)
+        loss = 2 * functional.cross_entropy(self.network.classifier(embeddings), classes)
+        if self._aligns:
+            loss = loss + sequence_alignment_loss(*frames.chunk(2))
+        return loss + self._ranking_loss(triples) if self._sharpens and not self._train.pictures else loss
+
+    def _ranking_loss(self, triples: Array) -> Tensor:
+        """Every matching pair should align more closely than every differing one."""
+        videos = []
+        for entry in (self._train.entries[video] for video in triples.T.ravel().tolist()):
+            rows, *times = alignment.distinct_rows(entry.frames, entry.seconds, entry.duration_seconds)
+            videos.append((rows[:: len(rows) // 256 + 1], times))
+        adapted = self.network.adapt(as_clip(np.concatenate([rows for rows, _ in videos]), self.network.device))
+        with torch.autocast(adapted.device.type, enabled=False):
+            parts = adapted.split([len(rows) for rows, _ in videos])
+            ready = [alignment.sequenced(part, *times) for part, (_, times) in zip(parts, videos, strict=True)]
+            near, far = alignment.batch_distances(ready[: len(triples)] * 2, ready[len(triples) :]).chunk(2)
+        return _RANKING_WEIGHT * functional.softplus((near[:, None] - far) / _RANKING_TEMPERATURE).mean()
+
+    def validate(self, epoch: int) -> float:
+        val = self._val
+        videos = self._verifier.encode(val.entries, val.pictures)
+        embedded = self._verifier.embedding_distances(videos, val.pairs)
+        aligned = alignment.distances([video.sequence for video in videos], val.pairs) if self._sharpens else embedded
+        mixes = {blend: blend * embedded + (1 - blend) * aligned for blend in (_BLENDS if self._sharpens else (1.0,))}
+        blend = max(mixes, key=lambda blend: auc(mixes[blend], val.same))
+        self.blend.fill_(blend)
+        self.threshold.fill_(best_threshold(mixes[blend], val.same))
+        return auc(mixes[blend], val.same)
+
+
+def _configure(kind: str, classes: int, feature: Feature, options: TrainOptions) -> NetworkConfig:
+    config = NetworkConfig(kind, classes, encoder="encoder" not in options.without)
+    if options.without and kind != "cat":
+        raise ReelseekError("--without leaves out parts of CAT, so it needs --head cat.")
+    if options.end_to_end or kind == "swin":
+        if not (size := re.fullmatch(r"(\d{2,4})x(\d{2,4})", options.size)):
+            raise ReelseekError(f"Write --size as HEIGHTxWIDTH, such as 180x320, not '{options.size}'.")
+        backbone = options.backbone or ("swin3d_t" if kind == "swin" else "resnet50.a1_in1k")
+        return replace(config, backbone=backbone, size=(int(size[1]), int(size[2])))
+    config = replace(config, dim=feature.identity.dim)
+    return config if options.recipe == "paper" else replace(config, width=256, layers=2, heads=4)
+
+
+def train_verifier(
+    store: Store,
+    procedures: Procedures,
+    kind: str,
+    name: str,
+    options: TrainOptions,
+    hardware: Hardware,
+    *,
+    overwrite: bool,
+) -> TrainReport:
+    if len(options.features) > 1:
+        raise ReelseekError("A procedure head reads one feature.")
+    feature, procedures = visual_feature(store, next(iter(options.features), None)), procedures.with_validation()
+    listed = procedures.pairs.get("train") or make_pairs(procedures.videos.get("train", []))
+    matching = [pair for pair in listed if pair.same]
+    if (classes := len({pair.first.label for pair in matching})) < 2:
+        raise ReelseekError("Training needs at least two procedures with two videos each.")
+    config = _configure(kind, classes, feature, options)
+    train, val = _Split(feature, matching), _Split(feature, procedures.pairs_in("val"))
+    if not config.backbone and not feature.frame_counts(train.positions).all():
+        raise ReelseekError(
+            f"Feature '{feature.name}' has one vector a video, and verification needs one for each frame."
+        )
+    features = {} if config.backbone else {feature.name: asdict(feature.identity)}
+    recipe = [asdict(options), features, feature.revisions[train.positions].tolist(), matching, procedures.pairs["val"]]
+    slot = ModelSlot(store, name, kind, recipe, overwrite=overwrite)
+    if slot.finished:
+        return slot.finished
+    for split in (train, val) if config.backbone else ():
+        split.pictures = FrameCache(
+            slot.checkpoint.parent / "frames", feature, split.positions, picture_framing(config), CACHED_PICTURES
+        )
+    torch.manual_seed(options.seed)
+    network = Network(config, pretrained=True).to(training_device(hardware))
+    normalise = not (options.recipe == "paper" and procedures.is_coin)
+    objective = _Verification(
+        Verifier(store, feature, hardware, network=network, blend=1.0, normalise=normalise), train, val, options
+    )
+    epochs = options.epochs or (60 if options.recipe == "paper" else 12)
+    history = fit(
+        objective,
+        hardware,
+        slot.checkpoint,
+        epochs=epochs,
+        patience=epochs if options.recipe == "paper" else 4,
+        seed=options.seed,
+    )
+    threshold = Threshold(float(objective.threshold), f"the model's {len(val.pairs):,} validation pairs")
+    details = {
+        "options": asdict(options),
+        "features": features,
+        "network": asdict(config),
+        "threshold": asdict(threshold),
+    }
+    details |= {
+        "blend": float(objective.blend),
+        "normalise": normalise,
+        "seen": [e.video.id for e in train.entries + val.entries],
+    }
+    return slot.save("verification", details, network.state_dict(), history)
