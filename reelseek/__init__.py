@@ -1,0 +1,52 @@
+"""Search a collection of videos by text, and check that two videos follow the same procedure.
+
+>>> from reelseek import Collection
+>>> videos = Collection("my-store")
+>>> videos.extract("~/Videos")
+>>> videos.search("a dog catches a frisbee")
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from reelseek.api.collection import Collection
+    from reelseek.api.data import Data
+    from reelseek.core.errors import ReelseekError
+    from reelseek.core.progress import show_progress
+    from reelseek.core.training_options import TrainOptions
+    from reelseek.extract.encoders.protocol import Encoder
+    from reelseek.extract.sampling import Framing
+    from reelseek.index.hits import Hit
+    from reelseek.verify.verifier import Verdict
+
+__all__ = [
+    "Collection",
+    "Data",
+    "Encoder",
+    "Framing",
+    "Hit",
+    "ReelseekError",
+    "TrainOptions",
+    "Verdict",
+    "show_progress",
+]
+
+# Each name is imported when first used, so that the CLI and the decoding processes start without torch.
+_HOMES = {
+    "Collection": "api.collection",
+    "Data": "api.data",
+    "Encoder": "extract.encoders.protocol",
+    "Framing": "extract.sampling",
+    "Hit": "index.hits",
+    "ReelseekError": "core.errors",
+    "TrainOptions": "core.training_options",
+    "Verdict": "verify.verifier",
+    "show_progress": "core.progress",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'reelseek' has no attribute '{name}'")
+    return getattr(import_module(f"reelseek.{_HOMES[name]}"), name)

@@ -1,0 +1,91 @@
+"""The paper's two studies of which features matter. Features are ranked by a trained model's attention."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from reelseek.benchmarks.evaluation import evaluate_captions, in_split
+from reelseek.core.errors import ReelseekError
+from reelseek.core.hardware import Hardware
+from reelseek.core.plots import figure_at
+from reelseek.core.tables import write_csv
+from reelseek.core.training_options import TrainOptions
+from reelseek.fusion.captions import Caption, CaptionSet, with_validation
+from reelseek.fusion.explanation import Explanation, text_attention, video_attention
+from reelseek.fusion.saved_model import TrainReport, read_record
+from reelseek.fusion.scorers import open_scorer
+from reelseek.fusion.training import train_head
+from reelseek.store.store import Store
+
+
+@dataclass(frozen=True)
+class CurvePoint:
+    """Validation figures with the heaviest features of one side, and all of the other."""
+
+    side: str
+    features: str
+    r1: float
+    map: float
+
+
+def explain(store: Store, captions: Sequence[Caption], model: str, split: str, hardware: Hardware) -> Explanation:
+    scorer = open_scorer(store, hardware, model=model)
+    matched = CaptionSet.of(in_split(store, with_validation(captions), split, model), list(scorer.features.values()))
+    sides = (
+        video_attention(scorer, matched.keys, matched.ids),
+        text_attention(scorer, matched.texts, keep=True),
+    )
+    return Explanation(*sides, scorer.tuning.blend)
+
+
+def _retrain(
+    store: Store,
+    captions: Sequence[Caption],
+    model: str,
+    name: str,
+    video: Sequence[str],
+    text: Sequence[str],
+    hardware: Hardware,
+) -> TrainReport:
+    record = read_record(store, model, "retrieval")
+    options = TrainOptions(**record["options"])
+    spelt = {option.partition(":")[0]: option for option in options.text}
+    by_frame = [each["name"] for each in record["head"]["video"] if each["kind"] == "frames" and each["name"] in video]
+    options = replace(options, features=video, text=[spelt.get(each, each) for each in text], frame_features=by_frame)
+    kind = "laff" if record["head"]["kind"] == "laff-ml" and not by_frame else record["head"]["kind"]
+    return train_head(store, captions, kind, name, options, hardware, overwrite=False)
+
+
+def keep_top(
+    store: Store, captions: Sequence[Caption], model: str, count: int, name: str, hardware: Hardware
+) -> TrainReport:
+    """Train ``model`` again as ``name``, with the heaviest features on each side."""
+    if count < 1:
+        raise ReelseekError(f"--keep-top must be at least 1, not {count}.")
+    ranking = explain(store, captions, model, "val", hardware)
+    return _retrain(store, captions, model, name, [*ranking.video.mean][:count], [*ranking.text.mean][:count], hardware)
+
+
+def feature_curve(
+    store: Store, captions: Sequence[Caption], model: str, folder: Path | None, hardware: Hardware
+) -> list[CurvePoint]:
+    """Add one feature at a time, heaviest first. Writes curve.csv and curve.png into ``folder``."""
+    ranking, captions = explain(store, captions, model, "val", hardware), with_validation(captions)
+    everything = {"video": [*ranking.video.mean], "text": [*ranking.text.mean]}
+    points = []
+    for side, ranked in everything.items():
+        for count in range(1, len(ranked) + 1):
+            chosen = everything | {side: ranked[:count]}
+            with tempfile.TemporaryDirectory(prefix="curve-", dir=store.root / "models") as scratch:
+                name = Path(scratch).name
+                _retrain(store, captions, model, name, chosen["video"], chosen["text"], hardware)
+                found = evaluate_captions(store, captions, hardware, split="val", model=name).text_to_video
+            points.append(CurvePoint(side, "+".join(ranked[:count]), found.r1, found.map))
+    if folder is not None:
+        write_csv(folder / "curve.csv", [vars(point) for point in points])
+        with figure_at(folder / "curve.png", 9, 3.2) as figure:
+            for axes, (side, ranked) in zip(figure.subplots(1, 2, sharey=True), everything.items(), strict=True):
+                axes.plot([f"+{name}" for name in ranked], [p.map for p in points if p.side == side], marker="o")
+                axes.set(xlabel=f"{side} features", ylabel="validation mAP")
+    return points

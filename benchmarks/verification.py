@@ -1,0 +1,136 @@
+"""Accuracy and speed of procedure verification on a set in SVIP's format."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from reelseek.benchmarks.processes import seconds_of
+from reelseek.core.hardware import Hardware
+from reelseek.core.tables import read_table
+from reelseek.core.training_options import TrainOptions
+from reelseek.store.shard import Entry, Video
+from reelseek.store.store import Store
+from reelseek.verify.evaluation import evaluate_pairs
+from reelseek.verify.procedures import read_procedures
+from reelseek.verify.training import train_verifier
+from reelseek.verify.verifier import open_verifier
+
+# Each row's head, recipe and left-out parts.
+_ROWS = {
+    "tsn": ("tsn", "paper", ()),
+    "trn": ("trn", "paper", ()),
+    "tsm": ("tsm", "paper", ()),
+    "joined-frames": ("cat", "paper", ("encoder", "alignment")),
+    "with-encoder": ("cat", "paper", ("alignment",)),
+    "cat": ("cat", "paper", ()),
+    "cat-default": ("cat", "default", ()),
+    "swin": ("swin", "paper", ()),
+}
+
+
+def verification(
+    procedures: Path,
+    store: Path,
+    rows: str = "tsn,trn,tsm,joined-frames,with-encoder,cat,cat-default",
+    epochs: int | None = None,
+    backbone: str | None = None,
+    size: str = "180x320",
+    device: str = "auto",
+) -> list[dict[str, Any]]:
+    """Test AUC and WDR of the untrained methods and of each trained row. With --backbone, rows train end to end."""
+    opened, data, hardware = Store(store), read_procedures(procedures), Hardware(device)
+    verifiers = {
+        "untrained, 16 joined frames": open_verifier(opened, hardware, plain=True),
+        "untrained, aligned": open_verifier(opened, hardware),
+    }
+    table = [
+        {"method": label, **vars(evaluate_pairs(verifier, data, "test", None))} for label, verifier in verifiers.items()
+    ]
+    for row in filter(None, rows.split(",")):
+        head, recipe, without = _ROWS[row]
+        options = TrainOptions(
+            recipe=recipe, epochs=epochs, without=without, end_to_end=bool(backbone), backbone=backbone, size=size
+        )
+        name = row + "-end-to-end" * bool(backbone)
+        report = train_verifier(opened, data, head, name, options, hardware, overwrite=False)
+        scores = evaluate_pairs(open_verifier(opened, hardware, model=name), data, "test", None)
+        table.append(
+            {
+                "method": name,
+                **vars(scores),
+                "validation_auc": report.validation,
+                "best_epoch": report.best_epoch,
+                "seconds_per_epoch": report.seconds_per_epoch,
+            }
+        )
+    return table
+
+
+def _single_change(a: list[str], b: list[str]) -> tuple[str, set[str]] | None:
+    """The kind of change from one step list to another and the steps it involves, if it is one change."""
+    for kind, longer, shorter in (("missing", a, b), ("extra", b, a)):
+        if dropped := {step for n, step in enumerate(longer) if longer[:n] + longer[n + 1 :] == shorter}:
+            return kind, dropped
+    if sorted(a) != sorted(b):
+        return None
+    moved = {step for step in a if [s for s in a if s != step] == [s for s in b if s != step]}
+    swapped = {x for x, y in zip(a, b, strict=True) if x != y}
+    return ("out_of_order", moved or swapped) if moved or len(swapped) == 2 else None
+
+
+def localisation(procedures: Path, store: Path, fps: float, split: str = "test") -> dict[str, Any]:
+    """On pairs that differ by one change, how often the first difference has the right kind and overlaps its step.
+
+    The set's steps.csv gives each step's frames, at FPS. A pair that is judged the same counts as a miss.
+    """
+    data, verifier = read_procedures(procedures), open_verifier(Store(store), Hardware("cpu"))
+    rows = (
+        row.cells
+        for row in read_table(
+            procedures / "steps.csv", dict.fromkeys(("video_id", "step", "start_frame", "end_frame"), ())
+        )
+    )
+    spans = {(r["video_id"], r["step"]): (int(r["start_frame"]) / fps, int(r["end_frame"]) / fps) for r in rows}
+    changes = [
+        (p, _single_change(data.steps[p.first.label], data.steps[p.second.label]))
+        for p in data.pairs_in(split)
+        if not p.same
+    ]
+    cases = [(pair, *change) for pair, change in changes if change]
+    verdicts = verifier.verdicts(*verifier.gather([(pair.first.video, pair.second.video) for pair, _, _ in cases]))
+    right: dict[str, list[bool]] = {}
+    for (pair, kind, steps), verdict in zip(cases, verdicts, strict=True):
+        hit = False
+        if verdict.differences and (first := verdict.differences[0]).kind == kind:
+            in_a, in_b = (first.a_start_seconds, first.a_end_seconds), (first.b_start_seconds, first.b_end_seconds)
+            video, (start, end) = (pair.second.video, in_b) if kind == "extra" else (pair.first.video, in_a)
+            hit = any(start < spans[video, step][1] and spans[video, step][0] < end for step in steps)
+        right.setdefault(kind, []).append(hit)
+    by_kind = {f"{kind}_percent": 100 * float(np.mean(hits)) for kind, hits in sorted(right.items())}
+    overall = 100 * sum(map(sum, right.values())) / len(cases)
+    return {"pairs": len(cases), "right_percent": overall, "judged_same": sum(v.same for v in verdicts), **by_kind}
+
+
+def verification_speed(procedures: Path, store: Path) -> dict[str, Any]:
+    """Pairs a second from stored features, and two one-hour videos joined from them, differences included."""
+    verifier = open_verifier(Store(store), Hardware("cpu"))
+    names = [(pair.first.video, pair.second.video) for pair in read_procedures(procedures).pairs_in("test")]
+
+    def distances() -> None:
+        entries, pairs = verifier.gather(names)
+        verifier.distances(verifier.encode(entries), pairs)
+
+    distances()
+    entries = verifier.gather(names)[0]
+    joined = (np.concatenate([entry.frames for entry in order]) for order in (entries, entries[::-1]))
+    hours = [
+        Entry(Video("hour"), duration_seconds=3600, frames=np.resize(f, (3600, f.shape[1])), seconds=np.arange(3600.0))
+        for f in joined
+    ]
+    return {
+        "pairs_per_second": len(names) / seconds_of(distances),
+        "pairs_per_second_with_differences": len(names)
+        / seconds_of(lambda: verifier.verdicts(*verifier.gather(names))),
+        "two_hours_seconds": seconds_of(lambda: verifier.verdicts(hours, [(0, 1)])),
+    }

@@ -1,0 +1,3 @@
+from reelseek.cli import main
+
+main()

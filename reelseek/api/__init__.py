@@ -1,0 +1,1 @@
+"""The Python API. Heavy libraries are imported by the verbs that need them."""

@@ -1,0 +1,53 @@
+"""What to train or evaluate on."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from reelseek.core.errors import ReelseekError
+from reelseek.core.files import PathLike
+
+if TYPE_CHECKING:
+    from reelseek.fusion.captions import Caption
+    from reelseek.store.store import Store
+
+
+@dataclass(frozen=True, kw_only=True)
+class Data:
+    """One of: a ``captions`` table, a ``dataset`` with its ``annotations``, or ``procedures``.
+
+    Attributes:
+        skip_missing: Leave out captioned videos that are not in the store, instead of stopping.
+    """
+
+    captions: PathLike | None = None
+    dataset: str | None = None
+    annotations: PathLike | None = None
+    procedures: PathLike | None = None
+    skip_missing: bool = False
+
+    def __post_init__(self) -> None:
+        if sum(source is not None for source in (self.captions, self.dataset, self.procedures)) != 1:
+            raise ReelseekError("Give one of --captions FILE, --dataset NAME --annotations DIR, or --procedures DIR.")
+        if (self.dataset is None) != (self.annotations is None):
+            raise ReelseekError("--dataset NAME and --annotations DIR, the folder of its files, go together.")
+
+    def read_captions(self, store: "Store") -> "list[Caption]":
+        from reelseek.benchmarks.datasets import load_dataset
+        from reelseek.fusion.captions import keep_stored, read_captions
+
+        if self.captions is not None:
+            captions = read_captions(Path(self.captions).expanduser())
+        elif self.dataset is not None and self.annotations is not None:
+            names = store.video_names()
+            captions = load_dataset(
+                self.dataset, Path(self.annotations).expanduser(), lambda name: bool(names.candidates(name))
+            )
+        else:
+            raise ReelseekError("This needs captions: give --captions or --dataset, not --procedures.")
+        return keep_stored(captions, store) if self.skip_missing else captions
+
+    def procedures_path(self) -> Path:
+        if self.procedures is None:
+            raise ReelseekError("This needs videos labelled by procedure: give --procedures.")
+        return Path(self.procedures).expanduser()

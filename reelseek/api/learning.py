@@ -1,0 +1,125 @@
+"""The verbs that train, evaluate and explain."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from reelseek.api.data import Data
+from reelseek.api.storing import Storing, as_names
+from reelseek.core.errors import unknown
+from reelseek.core.files import PathLike
+from reelseek.core.training_options import PROCEDURE_HEADS, RETRIEVAL_HEADS, TrainOptions
+
+if TYPE_CHECKING:
+    from reelseek.benchmarks.evaluation import RetrievalReport
+    from reelseek.benchmarks.feature_selection import CurvePoint
+    from reelseek.fusion.explanation import Explanation
+    from reelseek.fusion.saved_model import TrainReport
+    from reelseek.verify.evaluation import VerificationReport
+
+
+class Learning(Storing):
+    def train(
+        self,
+        data: Data,
+        *,
+        head: str,
+        name: str,
+        options: TrainOptions | None = None,
+        overwrite: bool = False,
+    ) -> TrainReport:
+        """Train a retrieval head, ``clip-ft`` or a procedure head. A killed run resumes when called again."""
+        options = options or TrainOptions()
+        if head not in (heads := (*RETRIEVAL_HEADS, "clip-ft", *PROCEDURE_HEADS)):
+            raise unknown("head", head, heads)
+        if head in PROCEDURE_HEADS:
+            from reelseek.verify.procedures import read_procedures
+            from reelseek.verify.training import train_verifier
+
+            procedures = read_procedures(data.procedures_path())
+            return train_verifier(self.store, procedures, head, name, options, self.hardware, overwrite=overwrite)
+        captions = data.read_captions(self.store)
+        if head == "clip-ft":
+            from reelseek.fusion.clip_finetuning import finetune_clip
+
+            return finetune_clip(self.store, captions, name, options, self.hardware, overwrite=overwrite)
+        from reelseek.fusion.training import train_head
+
+        return train_head(self.store, captions, head, name, options, self.hardware, overwrite=overwrite)
+
+    def evaluate(
+        self,
+        data: Data,
+        *,
+        model: str | None = None,
+        split: str | None = None,
+        plain: bool = False,
+        features: str | Sequence[str] = (),
+        query_bank: PathLike | None = None,
+        trec_run: PathLike | None = None,
+    ) -> RetrievalReport:
+        """Score retrieval in both directions, among the videos of one split.
+
+        Args:
+            split: ``test`` by default; or ``train``, ``val`` or ``all``.
+            query_bank: A file of queries, or ``builtin``, in place of the training captions.
+            trec_run: Also write a TREC run file here, with its judgements beside it.
+        """
+        from reelseek.benchmarks.evaluation import evaluate_captions
+
+        return evaluate_captions(
+            self.store,
+            data.read_captions(self.store),
+            self.hardware,
+            split=split,
+            model=model,
+            plain=plain,
+            features=as_names(features),
+            query_bank=None if query_bank is None else str(query_bank),
+            trec_run=None if trec_run is None else Path(trec_run),
+        )
+
+    def evaluate_procedures(
+        self,
+        data: Data,
+        *,
+        model: str | None = None,
+        split: str = "test",
+        plain: bool = False,
+        feature: str | None = None,
+        plots: PathLike | None = None,
+    ) -> VerificationReport:
+        """Score verification on a split's pairs. ``plots`` is a folder for ROC, edit-distance and PCA plots."""
+        from reelseek.verify.evaluation import evaluate_pairs
+        from reelseek.verify.procedures import read_procedures
+        from reelseek.verify.verifier import open_verifier
+
+        procedures = read_procedures(data.procedures_path())
+        verifier = open_verifier(self.store, self.hardware, model=model, plain=plain, feature=feature)
+        return evaluate_pairs(verifier, procedures, split, None if plots is None else Path(plots))
+
+    def explain(self, data: Data, *, model: str, split: str = "val") -> Explanation:
+        """Each feature's attention weight for every video and query of a split."""
+        from reelseek.benchmarks.feature_selection import explain
+
+        return explain(self.store, data.read_captions(self.store), model, split, self.hardware)
+
+    def keep_top_features(self, data: Data, *, model: str, count: int, name: str) -> TrainReport:
+        """Train ``model`` again as ``name``, with only its ``count`` heaviest features on each side."""
+        from reelseek.benchmarks.feature_selection import keep_top
+
+        return keep_top(self.store, data.read_captions(self.store), model, count, name, self.hardware)
+
+    def feature_curve(self, data: Data, *, model: str, folder: PathLike | None = None) -> list[CurvePoint]:
+        """Validation accuracy as ``model``'s features are added one at a time, saved and plotted in ``folder``."""
+        from reelseek.benchmarks.feature_selection import feature_curve
+
+        return feature_curve(
+            self.store,
+            data.read_captions(self.store),
+            model,
+            None if folder is None else Path(folder),
+            self.hardware,
+        )

@@ -1,0 +1,79 @@
+"""The verbs that compare procedures. Videos are stored ids or files; files that the store lacks are extracted aside."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from reelseek.api.storing import Storing
+from reelseek.core.files import PathLike
+
+if TYPE_CHECKING:
+    from reelseek.verify.verifier import Threshold, Verdict, Verifier
+
+
+class Verifying(Storing):
+    def _verifier(self, model: str | None, feature: str | None) -> Verifier:
+        from reelseek.verify.verifier import open_verifier
+
+        needs_store = model or feature or self.path.exists()
+        return open_verifier(self.store if needs_store else None, self.hardware, model=model, feature=feature)
+
+    def verify(
+        self,
+        reference: PathLike,
+        attempt: PathLike,
+        *,
+        model: str | None = None,
+        feature: str | None = None,
+        picture: PathLike | None = None,
+    ) -> Verdict:
+        """Whether ``attempt`` shows the steps of ``reference`` in order, and where it does not.
+
+        Args:
+            picture: Draw the alignment, with frames, to this PNG, SVG or PDF file.
+        """
+        verifier = self._verifier(model, feature)
+        entries = verifier.entries([reference, attempt])
+        [verdict] = verifier.verdicts(entries, [(0, 1)])
+        if picture is not None:
+            from reelseek.verify.picture import draw_alignment
+
+            draw_alignment(Path(picture), verifier, entries[0], entries[1], verdict)
+        return verdict
+
+    def verify_pairs(
+        self,
+        pairs: Sequence[tuple[PathLike, PathLike]],
+        *,
+        model: str | None = None,
+        feature: str | None = None,
+    ) -> list[Verdict]:
+        """A verdict for each pair. A video is read and embedded once, however many pairs it is in."""
+        verifier = self._verifier(model, feature)
+        return verifier.verdicts(*verifier.gather(pairs))
+
+    def rank_attempts(
+        self,
+        reference: PathLike,
+        attempts: Sequence[PathLike] = (),
+        *,
+        k: int = 10,
+        model: str | None = None,
+        feature: str | None = None,
+    ) -> list[Verdict]:
+        """Attempts in order of closeness to the reference. With none given, the ``k`` closest stored videos."""
+        if attempts:
+            verdicts = self.verify_pairs([(reference, attempt) for attempt in attempts], model=model, feature=feature)
+            return sorted(verdicts, key=lambda verdict: verdict.distance)
+        from reelseek.verify.finding import find_followers
+
+        return find_followers(self.store, self._verifier(model, feature), reference, k)
+
+    def fit_threshold(self, pairs: PathLike, *, model: str | None = None, feature: str | None = None) -> Threshold:
+        """Fit the verdict's threshold to a file of labelled pairs, and keep it in the store."""
+        from reelseek.store.store import Store
+        from reelseek.verify.thresholds import refit
+
+        return refit(Store(self.path, create=True), self._verifier(model, feature), Path(pairs).expanduser())

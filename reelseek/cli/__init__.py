@@ -1,0 +1,25 @@
+"""The command line. It parses, calls the API and prints; importing it loads nothing heavy."""
+
+import typer
+
+from reelseek.cli import learning, searching, storing, verifying
+from reelseek.core.console import run_app
+
+app = typer.Typer(
+    help="Search a collection of videos by text, and check that two videos follow the same procedure.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for command in (
+    *(searching.demo, storing.extract, searching.search, verifying.verify, searching.serve),
+    *(learning.train, learning.evaluate, learning.explain, searching.index, searching.duplicates),
+    *(storing.import_, storing.export, storing.info, storing.check, storing.compact, storing.remove),
+):
+    app.command(command.__name__.rstrip("_"))(command)  # type: ignore[attr-defined, type-var]
+
+
+def main() -> None:
+    run_app(app)

@@ -1,0 +1,191 @@
+"""demo, search, duplicates, index and serve."""
+
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from reelseek.cli.options import (
+    Device,
+    Features,
+    Json,
+    K,
+    Model,
+    OneFeature,
+    Plain,
+    PrecisionOption,
+    StoreOption,
+    collection,
+    counted,
+)
+from reelseek.core.console import clock, say, say_json, say_table, warn
+
+if TYPE_CHECKING:
+    from reelseek.index.hits import Hit
+
+
+def _say_hits(hits: Sequence["Hit"], as_json: bool, *, headed: bool) -> None:
+    if as_json:
+        for hit in hits:
+            say_json(hit)
+        return
+    query_numbers = itertools.accumulate(hit.rank == 1 for hit in hits)
+    for number, pairs in itertools.groupby(zip(query_numbers, hits, strict=True), lambda pair: pair[0]):
+        group = [hit for _, hit in pairs]
+        if headed:
+            say() if number > 1 else None
+            say(f'"{group[0].query}"')
+        spans = [f"{clock(hit.start_seconds)}-{clock(hit.end_seconds)}" for hit in group]
+        rows = [
+            {"rank": h.rank, "score": h.score, "moment": span, "video": h.path or h.video_id}
+            for h, span in zip(group, spans, strict=True)
+        ]
+        say_table(rows, "  " * headed)
+
+
+def demo(
+    folder: Annotated[Path, Option(help="Where to put the clips.")] = Path("reelseek-demo"),
+    store: Annotated[Path | None, Option(metavar="DIR", help="Default: 'store' in the demo's folder.")] = None,
+    device: Device = "auto",
+    precision: PrecisionOption = "auto",
+    as_json: Json = False,
+) -> None:
+    """Make six clips from photographs, extract them and search them."""
+    from reelseek.api.demo import QUERIES, make_clips
+
+    videos = collection(store or folder / "store", device, precision)
+    warn(
+        f"Making {len(QUERIES)} clips in {folder / 'videos'} and extracting CLIP. The first run downloads 600 MB of weights."
+    )
+    make_clips(folder / "videos")
+    videos.extract(folder / "videos", features="clip")
+    _say_hits(videos.search(list(QUERIES), k=2), as_json, headed=True)
+    warn(f"To see them in a browser: reelseek serve --store {store or folder / 'store'}")
+
+
+def search(
+    text: Annotated[str | None, Argument(help="What to look for.")] = None,
+    like: Annotated[str | None, Option(metavar="FILE", help="Search by a video, an image or a stored id.")] = None,
+    queries: Annotated[
+        Path | None, Option(metavar="FILE", help="A query on each line, or a table with a query column.")
+    ] = None,
+    k: K = 10,
+    model: Model = None,
+    plain: Plain = False,
+    features: Features = "",
+    folder: Annotated[str | None, Option(metavar="DIR", help="Only videos below this folder.")] = None,
+    glob: Annotated[str | None, Option(metavar="PATTERN", help="Only videos whose id, name or path matches.")] = None,
+    all_moments: Annotated[bool, Option("--all-moments", help="List every matching moment of a long video.")] = False,
+    exact: Annotated[bool, Option("--exact", help="Score every video, bypassing an approximate index.")] = False,
+    store: StoreOption = None,
+    device: Device = "auto",
+    precision: PrecisionOption = "auto",
+    as_json: Json = False,
+) -> None:
+    """Find videos, and the moments in them, by text or by example."""
+    if sum(given is not None for given in (text, like, queries)) != 1:
+        raise typer.BadParameter("give one of TEXT, --like FILE or --queries FILE")
+    videos = collection(store, device, precision)
+    if like is not None:
+        if model:
+            raise typer.BadParameter("--like compares stored features, so it takes no --model")
+        hits = videos.search_like(
+            like,
+            k=k,
+            feature=features or None,
+            folder=folder,
+            glob=glob,
+            all_moments=all_moments,
+            exact=exact,
+        )
+    else:
+        from reelseek.fusion.query_bank import read_queries
+
+        texts = read_queries(queries) if queries else [text or ""]
+        hits = videos.search(
+            texts,
+            k=k,
+            model=model,
+            plain=plain,
+            features=features,
+            folder=folder,
+            glob=glob,
+            all_moments=all_moments,
+            exact=exact,
+        )
+    _say_hits(hits, as_json, headed=queries is not None)
+
+
+def duplicates(
+    overlap: Annotated[float, Option(help="The share of the shorter video that the other must also show.")] = 0.8,
+    feature: OneFeature = None,
+    store: StoreOption = None,
+    device: Device = "auto",
+    precision: PrecisionOption = "auto",
+    as_json: Json = False,
+) -> None:
+    """List near-duplicate videos."""
+    pairs = collection(store, device, precision).duplicates(overlap=overlap, feature=feature)
+    if as_json:
+        for pair in pairs:
+            say_json(pair)
+    else:
+        say_table([vars(pair) for pair in pairs]) if pairs else say("No near-duplicates.")
+
+
+def index(
+    model: Model = None,
+    recall: Annotated[float, Option(help="The share of the true ten best to find.")] = 0.98,
+    query_bank: Annotated[
+        str | None, Option(metavar="FILE", help="Typical queries, kept for later searches; or 'builtin'.")
+    ] = None,
+    factory: Annotated[str | None, Option(help="A FAISS factory string, such as HNSW32.")] = None,
+    plain: Plain = False,
+    features: Features = "",
+    store: StoreOption = None,
+    device: Device = "auto",
+    precision: PrecisionOption = "auto",
+    as_json: Json = False,
+) -> None:
+    """Rebuild, tune and measure the index. Search does without this."""
+    videos = collection(store, device, precision)
+    report = videos.index(
+        model=model, plain=plain, features=features, recall=recall, factory=factory, query_bank=query_bank
+    )
+    if report.recall < recall:
+        warn(f"{report.kind} cannot reach a recall of {recall} here. `--factory Flat` is exact.")
+    summary = f"{report.kind}: {counted(report.segments, 'segment')}, {report.bytes / 1e6:,.1f} MB."
+    say_json(report) if as_json else say(
+        f"{summary} Recall@10 {report.recall:.3f} at {report.latency_ms:.2f} ms a query."
+    )
+
+
+def serve(
+    port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
+    host: Annotated[str, Option(help="Anything but loopback needs a token.")] = "127.0.0.1",
+    token: Annotated[
+        str | None, Option(envvar="REELSEEK_TOKEN", help="A secret that every request must carry.")
+    ] = None,
+    model: Model = None,
+    store: StoreOption = None,
+    device: Device = "auto",
+    precision: PrecisionOption = "auto",
+    as_json: Json = False,
+) -> None:
+    """Serve the search page and the HTTP API."""
+    from reelseek.server.running import serve as run
+
+    def announce(url: str) -> None:
+        say_json({"url": url}) if as_json else say(f"Serving at {url}" + ("/?token=YOUR_TOKEN" if token else ""))
+
+    run(
+        collection(store, device, precision),
+        host=host,
+        port=port,
+        token=token,
+        model=model,
+        on_ready=announce,
+    )
