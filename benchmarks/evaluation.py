@@ -58,10 +58,11 @@ def in_split(store: Store, captions: Sequence[Caption], split: str | None, model
 def choose_bank(
     store: Store, given: str | None, captions: Sequence[Caption], scored: Sequence[Caption]
 ) -> tuple[str, list[str]]:
-    """The user's bank, else the training captions, else the built-in one. No scored caption is in a bank of captions."""
+    """The user's bank, else the training captions, else the built-in one. Scored captions are taken out."""
     texts, videos = {caption.text for caption in scored}, {caption.video for caption in scored}
+    built_in = "built-in", [query for query in generic_bank() if query not in texts]
     if given == "builtin":
-        return "built-in", generic_bank()
+        return built_in
     if own := read_bank(given) if given else users_bank(store):
         if len(own := [query for query in own if query not in texts]) < FEWEST_QUERIES:
             raise ReelseekError("The query bank is made of the captions being scored. Give it other queries.")
@@ -69,7 +70,7 @@ def choose_bank(
     training = as_bank(
         [c.text for c in captions if c.split == "train" and c.video not in videos and c.text not in texts]
     )
-    return ("training captions", training) if len(training) >= 10 * FEWEST_QUERIES else ("built-in", generic_bank())
+    return ("training captions", training) if len(training) >= 10 * FEWEST_QUERIES else built_in
 
 
 def evaluate_captions(

@@ -35,7 +35,10 @@ class Finished:
 
 def run(command: Sequence[object], environment: Mapping[str, str] | None = None) -> Finished:
     # A child's peak starts from its parent's size, so a small process stands between.
-    measuring = "import resource as r, subprocess as s, sys; c = s.call(sys.argv[1:]); print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss); sys.exit(c)"
+    measuring = (
+        "import resource, subprocess, sys; status = subprocess.call(sys.argv[1:])\n"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss); sys.exit(status)"
+    )
     started = time.perf_counter()
     done = subprocess.run(
         [sys.executable, "-S", "-c", measuring, *map(str, command)],

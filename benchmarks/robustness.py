@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import secrets
 import signal
 import subprocess
 import sys
@@ -22,7 +23,10 @@ from reelseek.store.shard import Entry, Video
 from reelseek.store.store import Store
 from reelseek.store.writer import ShardWriter
 
-QUICK_COMMITS = "from reelseek.extract import extractor; extractor.COMMIT_EVERY_SECONDS = 0.2; from reelseek.cli import main; main()"
+QUICK_COMMITS = (
+    "from reelseek.extract import extractor; extractor.COMMIT_EVERY_SECONDS = 0.2\n"
+    "from reelseek.cli import main; main()"
+)
 """The command line, committing so often that kills land in commits too."""
 
 
@@ -79,15 +83,15 @@ def kills(videos: Path, count: int = 50, feature: str = "clip") -> dict[str, Any
 
 
 @contextlib.contextmanager
-def _two_nodes() -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
+def _two_nodes(settings: dict[str, str]) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
     """A head and a second node on loopback, sharing this machine's cores."""
     port, nodes = free_port(), list[subprocess.Popen[bytes]]()
-    address, environment = f"127.0.0.1:{port}", {**os.environ, **PRIVATE_RAY}
+    address, environment = f"127.0.0.2:{port}", {**os.environ, **settings}
     ray = [sys.executable, "-m", "ray.scripts.scripts"]
     shared = [
         "start",
         "--block",
-        "--node-ip-address=127.0.0.1",
+        "--node-ip-address=127.0.0.2",
         f"--num-cpus={max(core_count() // 2, 1)}",
         "--num-gpus=0",
         f"--object-store-memory={100 << 20}",
@@ -123,7 +127,10 @@ def _two_nodes() -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
 
 def extract_on_two_nodes(store: Path, videos: Path, feature: str, *, kill: bool) -> tuple[dict[str, Any], int]:
     """The outcome, and how many videos had been committed when the second node was killed."""
-    with _two_nodes() as (address, second), ThreadPoolExecutor(1) as pool:
+    settings = PRIVATE_RAY | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    # Ray's loopback mode refuses a second node. Out of that mode it swaps 127.0.0.1 for a public address, but not .2.
+    del settings["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"]
+    with _two_nodes(settings) as (address, second), ThreadPoolExecutor(1) as pool:
         arguments = (
             "extract",
             videos,
@@ -136,7 +143,7 @@ def extract_on_two_nodes(store: Path, videos: Path, feature: str, *, kill: bool)
             "--device",
             "cpu",
         )
-        driver, killed_at = pool.submit(reelseek, *arguments, environment=PRIVATE_RAY), 0
+        driver, killed_at = pool.submit(reelseek, *arguments, environment=settings), 0
         while kill and not driver.done() and not (killed_at := _stored(store)):
             time.sleep(0.05)
         if kill:
@@ -168,7 +175,7 @@ def scale(video: Path, files: int = 100_000, hours: float = 2) -> dict[str, Any]
     """
     from reelseek.benchmarks.speed.footage import loop_video
 
-    result = {}
+    result: dict[str, Any] = {}
     with scratch_folder() as scratch:
         for label, seconds in (("ten_minutes", 600), (f"{hours:g}_hours", 3600 * hours)):
             loop_video(video, scratch / f"{label}.mp4", seconds)

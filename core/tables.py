@@ -118,7 +118,7 @@ def _split(path: Path, lines: list[str], start: int, separator: str) -> Iterator
     text = "\n".join(lines[start:])
     # Tab-separated files are often written with no quoting, so a quote there may be part of the text.
     literal = separator in "\t\0" and re.search(r'(^|\t)"(?!([^"]|"")*+"(\t|$))', text, re.MULTILINE)
-    quoting = csv.QUOTE_NONE if literal else csv.QUOTE_MINIMAL
+    quoting: Any = csv.QUOTE_NONE if literal else csv.QUOTE_MINIMAL
     reader = csv.reader(io.StringIO(text), delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True)
     line = start + 1
     try:
@@ -178,7 +178,7 @@ def _unwrap(path: Path, value: Any, required: Columns) -> list[Any]:
 
 
 def _from_records(path: Path, records: list[Any], columns: Columns, required: Columns) -> list[Row] | None:
-    rows = []
+    rows: list[Row] = []
     keys_by_header: dict[tuple[str, ...], dict[str, str]] = {}
     for number, item in enumerate(records, 1):
         record = item if isinstance(item, dict) else {next(iter(required)): item}
@@ -188,7 +188,7 @@ def _from_records(path: Path, records: list[Any], columns: Columns, required: Co
         keys = keys_by_header[header]
         if not rows and not required.keys() <= keys.keys():
             return None
-        cells = {column: record[keys[column]] if column in keys else None for column in columns}
+        cells: dict[str, Any] = {column: record[keys[column]] if column in keys else None for column in columns}
         if any(isinstance(cell, dict) for cell in cells.values()):
             return None
         # A list in one cell, such as a video's captions, stands for a row each.

@@ -1,5 +1,6 @@
 """The extraction loop: decoders feed batches that span videos to the encoders, and results go to shards."""
 
+import itertools
 import json
 import time
 from collections import deque
@@ -111,13 +112,12 @@ class _Run:
         return self._outcome
 
     def _jobs(self, work: Sequence[Work], threads: int) -> Iterator[tuple[_InFlight, Job]]:
-        for item in work:
+        extractor = self._extractor
+        gpus = itertools.cycle(device.partition(":")[2] or None for device in extractor.encoders)
+        for item, gpu in zip(work, gpus, strict=False):
             tracks = {name: Track(self._features[name], item.video) for name in item.features}
-            requests = {n: replace(self._extractor.requests[n], first_row=t.first_row) for n, t in tracks.items()}
-            yield (
-                _InFlight(item.video, tracks),
-                Job(item.video.path, requests, self._extractor.shortcuts, threads),
-            )
+            requests = {n: replace(extractor.requests[n], first_row=t.first_row) for n, t in tracks.items()}
+            yield _InFlight(item.video, tracks), Job(item.video.path, requests, extractor.shortcuts, threads, gpu)
 
     def _take(self, video: _InFlight, message: Message) -> None:
         if isinstance(message, Opened):

@@ -113,7 +113,7 @@ def _walk(folder: str, prefix: str, visited: set[str]) -> Iterator[Found]:
 
 def _listed(listing: Path) -> Iterator[Found]:
     """Relative paths count from the list's folder, or else from the working directory."""
-    paths, missing = [], []
+    paths, missing = list[Path](), list[str]()
     for entry in read_list(listing, "path", _PATH_HEADINGS):
         if entry.startswith("#"):
             continue

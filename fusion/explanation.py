@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -16,6 +16,9 @@ from reelseek.fusion.heads.sides import Laff
 from reelseek.fusion.scorer import Scorer
 from reelseek.fusion.segments import whole
 from reelseek.fusion.trained_head import ROWS_A_BATCH, TrainedHead, moved, take
+
+if TYPE_CHECKING:
+    import pandas
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,11 @@ class Attention:
         """Heaviest first."""
         pairs = zip(self.features, self.weights.mean(0).tolist(), strict=True)
         return dict(sorted(pairs, key=lambda pair: -pair[1]))
+
+    def table(self) -> "pandas.DataFrame":
+        import pandas
+
+        return pandas.DataFrame(self.weights, self.items, self.features)
 
     def row(self, number: int) -> dict[str, float]:
         return dict(zip(self.features, self.weights[number].tolist(), strict=True))

@@ -18,6 +18,8 @@ from reelseek.fusion.scorer import Scorer
 from reelseek.fusion.segments import whole
 from reelseek.fusion.trained_head import moved, take
 
+BLENDS = (0.3, 0.7)
+
 
 class RetrievalObjective(Objective):
     """Holds all training features on the device. Validates through the scorer that search will use."""
@@ -42,15 +44,18 @@ class RetrievalObjective(Objective):
         return texts, self.head.video(take(self._videos, torch.from_numpy(videos).to(device)))
 
     def scorer(self) -> Scorer:
-        return replace(self._scorer, tuning=replace(self._scorer.tuning, blend=float(self.blend)))
-
-    def _blend_at(self, epoch: int) -> float:
-        return self._scorer.tuning.blend
+        return replace(self._scorer, tuning=replace(self._scorer.tuning, blend=round(float(self.blend), 3)))
 
     def validate(self, epoch: int) -> float:
-        self.blend.fill_(self._blend_at(epoch))
-        scores = self.scorer().score_all(self._val_texts, self._val.keys)
-        return float(np.mean(1 / text_to_video_ranks(scores, self._val.video_of)))
+        """Mean reciprocal rank at the head's best share of the score. At the start, the untrained scorer has it all."""
+        blends = (1.0,) if not self._scorer.weights else BLENDS if epoch else (0.0,)
+        found = {}
+        for blend in blends:
+            self.blend.fill_(blend)
+            scores = self.scorer().score_all(self._val_texts, self._val.keys)
+            found[blend] = float(np.mean(1 / text_to_video_ranks(scores, self._val.video_of)))
+        self.blend.fill_(max(found, key=lambda blend: found[blend]))
+        return max(found.values())
 
     def _trainable(self) -> list[Tensor]:
         return [parameter for parameter in self.head.parameters() if parameter.requires_grad]
@@ -87,16 +92,13 @@ class PaperRecipe(RetrievalObjective):
 class DefaultRecipe(RetrievalObjective):
     """InfoNCE, with each video embedded once for several of its captions. Epoch 0 is the untrained scorer."""
 
-    TEMPERATURE = 0.05
-    CAPTIONS_A_VIDEO = 5
+    TEMPERATURE = 0.035
+    CAPTIONS_A_VIDEO = 20
 
     def __init__(self, scorer: Scorer, train: CaptionSet, val: CaptionSet, options: TrainOptions) -> None:
         super().__init__(scorer, train, val)
-        self.epochs, self.patience, self._batch_size = options.epochs or 8, 3, options.batch_size or 128
-        self.optimizer = torch.optim.AdamW(self._trainable(), options.learning_rate or 3e-4, fused=True)
-
-    def _blend_at(self, epoch: int) -> float:
-        return self._scorer.tuning.blend if epoch or not self._scorer.weights else 0.0
+        self.epochs, self.patience, self._batch_size = options.epochs or 10, 3, options.batch_size or 64
+        self.optimizer = torch.optim.AdamW(self._trainable(), options.learning_rate or 4e-4, fused=True)
 
     def batches(self, random: np.random.Generator) -> Sequence[Array]:
         return grouped_batches(self._video_of, self._batch_size, self.CAPTIONS_A_VIDEO, random)

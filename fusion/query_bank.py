@@ -11,7 +11,7 @@ import numpy as np
 from reelseek.core.errors import ReelseekError
 from reelseek.core.tables import read_list
 
-MOST_QUERIES = 5000
+MOST_QUERIES = 2500
 FEWEST_QUERIES = 50
 QUERY_HEADINGS = ("queries", "caption", "captions", "sentence", "text", "description", "prompt", "search")
 

@@ -37,8 +37,8 @@ class Tuning:
     """
 
     bias_weight: float = 0.75
-    bias_share: float = 0.02
-    temperature: float = 0.1
+    bias_share: float = 0.015
+    temperature: float = 0.05
     gain_weight: float = 1.0
     segmented: bool = True
     blend: float = 0.0
@@ -116,6 +116,12 @@ class Scorer:
     def _bank(self) -> Tensor:
         return self.query_vectors(self.read(self.bank, keep=True))
 
+    @cached_property
+    def _typical(self) -> dict[str, Tensor]:
+        """Each aligned feature's mean query."""
+        inputs = [TextInput(name, "aligned", name) for name in self.weights]
+        return {name: bank.float().mean(0) for name, bank in self.reader.read(inputs, self.bank, keep=True).items()}
+
     def sample_queries(self) -> Tensor:
         """Queries like those to come, for fitting and tuning an index."""
         return self._bank
@@ -141,7 +147,8 @@ class Scorer:
         for name, weight in self.weights.items() if self.tuning.gain_weight else ():
             frames, real = cut.padded_frames(self.features[name], segments)
             if frames.shape[1] > 1:
-                gain = frame_gain(queries[:, self._columns[name]], frames, real, self.tuning.temperature)
+                asked = queries[:, self._columns[name]]
+                gain = frame_gain(asked, self._typical[name], frames, real, self.tuning.temperature)
                 total += self.tuning.gain_weight * weight * gain
         return total
 
@@ -152,7 +159,8 @@ class Scorer:
             feature = self.features[name]
             if (position := feature.find(np.array([key], np.uint64))[0]) >= 0:
                 frames, seconds = cut.rows_between(feature, position, start, end)
-                matches = functional.normalize(torch.tensor(frames).float(), dim=1) @ query[self._columns[name]]
+                asked = query[self._columns[name]] - (self._typical[name] if self.tuning.gain_weight else 0)
+                matches = functional.normalize(torch.tensor(frames).float(), dim=1) @ asked
                 curves.append((seconds, weight * matches.numpy()))
         times = max((seconds for seconds, _ in curves), key=len, default=np.empty(0))
         return times, sum((np.interp(times, *curve) for curve in curves), np.zeros(len(times)))

@@ -19,7 +19,6 @@ from reelseek.fusion.text_inputs import TextReader
 from reelseek.fusion.trained_head import TrainedHead
 from reelseek.store.store import Store
 
-GENERIC_BANK_TUNING = Tuning(bias_weight=0.5)
 _TRUSTED = {PRESETS["clip"]: 1.0, PRESETS["siglip"]: 1.0}
 _FULL_AGREEMENT = 0.6
 _SAMPLE_VIDEOS = 256
@@ -79,8 +78,7 @@ def open_scorer(
             raise ReelseekError("--plain scores with one feature.")
         return Scorer(f"plain-{names[0]}", store, reader, {names[0]: 1.0}, PLAIN, generic_bank())
     bank = bank or users_bank(store) or generic_bank()
-    tuning = GENERIC_BANK_TUNING if list(bank) == generic_bank() else Tuning()
-    scorer = Scorer("-".join(["text", *features]), store, reader, dict.fromkeys(names, 1.0), tuning, bank)
+    scorer = Scorer("-".join(["text", *features]), store, reader, dict.fromkeys(names, 1.0), Tuning(), bank)
     return replace(scorer, weights=_pinned_weights(scorer)) if len(names) > 1 else scorer
 
 

@@ -46,7 +46,8 @@ class TextVectors:
             found.append((at[at >= 0], table["vector"][at >= 0]))
             missing[at[at >= 0]] = False
         # In order of length, so that batches need little padding.
-        todo = np.array(sorted(np.flatnonzero(missing), key=lambda key: len(texts[first[key]])), int)
+        todo = np.flatnonzero(missing)
+        todo = todo[np.argsort([len(texts[number]) for number in first[todo]], kind="stable")]
         with task(f"Encoding text with {self._name}", len(todo), "texts") as advance:
             for part in slices(len(todo), _TEXTS_A_FILE):
                 blocks = []

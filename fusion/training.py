@@ -24,8 +24,6 @@ from reelseek.fusion.trained_head import TrainedHead
 from reelseek.store.feature import Feature
 from reelseek.store.store import Store
 
-BLEND = 0.5
-DROPOUT = 0.0
 _GRU_WORD_WIDTH = 500
 
 
@@ -84,8 +82,7 @@ def train_head(
         if aligned and not paper
         else {}
     )
-    tuning = replace(PLAIN if paper else Tuning(), blend=BLEND if weights else 1.0)
-    scorer = Scorer(name, store, reader, weights, tuning, bank, trained)
+    scorer = Scorer(name, store, reader, weights, PLAIN if paper else Tuning(), bank, trained)
     objective = (PaperRecipe if paper else DefaultRecipe)(scorer, train, val, options)
     history = fit(
         objective,
@@ -132,7 +129,7 @@ def _configure(
     config = replace(config, width=on_both_sides[0].identity.dim) if tiled else config
     if options.recipe == "paper":
         return replace(config, batch_norm=kind == "laff-ml")
-    return replace(config, dropout=DROPOUT, normalise=True)
+    return replace(config, dropout=0.0, normalise=True)
 
 
 def _frame_features(features: Sequence[Feature], train: CaptionSet, options: TrainOptions) -> list[str]:

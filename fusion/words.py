@@ -51,7 +51,7 @@ def read_word_vectors(path: Path) -> tuple[list[str], Array]:
     """A BigFile folder, or word2vec's or GloVe's text format."""
     if is_bigfile(path):
         return open_bigfile(path)
-    words, vectors = [], list[Array]()
+    words, vectors = list[str](), list[Array]()
     for place, line in numbered_lines(path):
         word, *numbers = line.replace("\t", " ").split(" ")
         if not words and len(numbers) == 1 and word.isdigit():

@@ -19,6 +19,8 @@ from reelseek.index.projection import Projection
 from reelseek.index.space import ROW
 
 _GPU_MOST = 2048
+# conda-forge's GPU build is FAISS 1.10, which can map inverted lists only.
+_MAPPED = getattr(faiss, "IO_FLAG_MMAP_IFC", faiss.IO_FLAG_MMAP)
 
 
 @dataclass(frozen=True)
@@ -140,7 +142,7 @@ class Layer:
         rows = np.asarray(np.load(folder / f"{name}.rows", mmap_mode="r"))
         maps = folder / f"{name}.projection"
         projection = Projection(**load_file(maps)) if maps.exists() else None
-        index = faiss.read_index(str(folder / f"{name}.faiss"), 0 if writable else faiss.IO_FLAG_MMAP_IFC)
+        index = faiss.read_index(str(folder / f"{name}.faiss"), 0 if writable else _MAPPED)
         if index.ntotal != len(rows):
             raise ValueError("an index and its table differ in length")
         return cls(index, rows, projection)

@@ -121,7 +121,7 @@ def write_shard(folder: Path, entries: Sequence[Entry], dim: int) -> Path:
         "cause": np.array([entry.cause[:300].encode(errors="replace") for entry in entries]),
     }
     arrays = {
-        "videos": np.rec.fromarrays(list(columns.values()), names=list(columns)),
+        "videos": np.rec.fromarrays(list(columns.values()), [(name, each.dtype) for name, each in columns.items()]),
         "offsets": offsets_of([len(entry.frames) for entry in entries]),
         "frames": np.concatenate([entry.frames.reshape(-1, dim) for entry in entries], dtype="<f2"),
         "seconds": np.concatenate([entry.seconds for entry in entries], dtype="<f8"),

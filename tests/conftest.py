@@ -79,7 +79,7 @@ def put(videos, tmp_path):
 
 @pytest.fixture
 def captioned(put, tmp_path):
-    """120 videos of a thing and an action. ``words`` sees only the thing; ``motion``, with no text side, only the action."""
+    """120 videos of a thing and an action. ``words`` sees the thing; ``motion``, with no text side, the action."""
     random = np.random.default_rng(0)
     rows, words, motion = ["video_id,caption,split"], {}, {}
     for number in range(120):

@@ -66,7 +66,10 @@ def test_file_names_cannot_steer_the_terminal(cli, filled, folder):
 
 
 def loaded_by(*arguments):
-    script = "import atexit, json, sys; atexit.register(lambda: print(json.dumps(list(sys.modules)))); from reelseek.cli import main; main()"
+    script = (
+        "import atexit, json, sys; atexit.register(lambda: print(json.dumps(list(sys.modules))))\n"
+        "from reelseek.cli import main; main()"
+    )
     done = subprocess.run(
         [sys.executable, "-c", script, *map(str, arguments)], capture_output=True, text=True, check=True
     )

@@ -110,3 +110,8 @@ def test_two_ray_nodes_with_one_killed_midway(videos, footage, monkeypatch):
     assert 0 < killed_at < 24
     assert outcome["done"] == 24
     assert largest_difference(videos.store, footage[1]) == 0
+
+
+def test_ray_started_locally(videos, footage, cli):
+    assert cli("extract", footage[0], "--features", COLOURS_FEATURE, "--ray", "local", "--json").rows[0]["done"] == 24
+    assert largest_difference(videos.store, footage[1]) == 0

@@ -119,7 +119,10 @@ def test_bad_files_fail_alone_and_are_not_retried(videos, folder):
 
 @pytest.mark.parametrize(("fault", "cause"), [("os.abort()", "crashed"), ("time.sleep(99)", "hung")])
 def test_a_file_that_breaks_the_decoder_costs_only_that_file(videos, folder, monkeypatch, fault, cause):
-    faulty = f"import os, time; from reelseek.extract import decode_worker as w; real = w.decode; w.decode = lambda job, *rest: {fault} if job.path.endswith('a.mp4') else real(job, *rest); w.main()"
+    faulty = (
+        "import os, time; from reelseek.extract import decode_worker as w; real = w.decode\n"
+        f"w.decode = lambda job, *rest: {fault} if job.path.endswith('a.mp4') else real(job, *rest); w.main()"
+    )
     monkeypatch.setattr(decode_pool, "_WORKER_CODE", faulty)
     monkeypatch.setattr(decode_pool, "HANG_SECONDS", 4)
     monkeypatch.setenv("OMP_NUM_THREADS", "1")

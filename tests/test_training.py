@@ -64,7 +64,7 @@ def test_batches_hold_every_caption_once():
 
 @pytest.mark.parametrize("head", RETRIEVAL_HEADS)
 def test_every_head_learns_what_the_untrained_scorer_cannot_see(videos, captioned, head):
-    train(videos, captioned, head, epochs=4 if head in ("w2vv", "sea", "je") else 8)
+    train(videos, captioned, head, epochs=10)
     assert r1(videos, captioned) < 30
     assert r1(videos, captioned, model="m") > 60
 
@@ -104,7 +104,7 @@ def test_bert_is_the_pooler_output_and_is_kept(videos):
 def test_training_never_hands_back_a_worse_model(videos, captioned, monkeypatch):
     forward = objectives.DefaultRecipe.forward
     monkeypatch.setattr(objectives.DefaultRecipe, "forward", lambda self, batch: -forward(self, batch))
-    monkeypatch.setattr("reelseek.fusion.training.BLEND", 0.99)
+    monkeypatch.setattr(objectives, "BLENDS", (0.99,))
     report = train(videos, captioned, learning_rate=0.1)
     assert (report.best_epoch, report.validation) == (0, report.validation_at_start)
     assert open_scorer(videos.store, videos.hardware, model="m").tuning.blend == 0
@@ -175,7 +175,7 @@ def test_explanation_selection_and_curve(videos, captioned, tmp_path):
     found = videos.explain(data, model="m")
     found.save(tmp_path / "out")
     assert (found.video.weights.shape, found.text.features) == ((24, 2), ["words", "bow"])
-    assert found.video.weights.sum(1) == pytest.approx(1, abs=1e-5)
+    assert found.video.table().sum(axis=1).to_numpy() == pytest.approx(1, abs=1e-5)
     assert (tmp_path / "out/queries.csv").read_text("utf-8-sig").startswith("query,words,bow")
     videos.keep_top_features(data, model="m", count=1, name="top")
     assert videos.explain(data, model="top").video.mean == {next(iter(found.video.mean)): 1}

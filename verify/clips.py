@@ -14,7 +14,7 @@ TEST_OFFSETS = (0.25, 0.5, 0.75)
 
 
 def clip_rows(length: int, offsets: Array | float) -> Array:
-    """A row from each of 16 equal segments, ``offsets`` of the way through. Any length works, and every row can come up."""
+    """A row from each of 16 equal segments, ``offsets`` of the way through. Any length works."""
     return np.minimum(((np.arange(SEGMENTS) + offsets) * length / SEGMENTS).astype(int), length - 1)
 
 

@@ -123,8 +123,10 @@ def _plot(folder: Path, distances: Array, same: Array, edits: Array, videos: lis
             colour, shape = (
                 (tasks.index(task_of(label)), siblings.index(label)) if len(tasks) > 1 else (siblings.index(label), 0)
             )
+            x, y = (left[np.array(labels) == label, :2] * scales[:2]).T
             axes.scatter(
-                *(left[np.array(labels) == label, :2] * scales[:2]).T,
+                x,
+                y,
                 color=f"C{colour % 10}",
                 marker="os^vD*PX"[shape % 8],
                 s=18,

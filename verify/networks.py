@@ -158,7 +158,7 @@ class Network(nn.Module):
         return self.front(rows)
 
     def maps(self, clips: Tensor) -> Tensor:
-        """``(videos, SEGMENTS, dim)`` features, or ``(…, 3, h, w)`` pictures from 0 to 1, to ``(videos, frames, c, h, w)``."""
+        """Clips of features, or of ``(3, h, w)`` pictures from 0 to 1, to ``(videos, frames, channels, h, w)``."""
         if not self.config.backbone:
             return self.front(clips.flatten(0, 1), shifts=self.config.kind == "tsm").unflatten(0, clips.shape[:2])[
                 ..., None, None

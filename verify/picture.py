@@ -1,6 +1,7 @@
 """A picture of how two videos align, with their frames along its edges."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import ImageOps
@@ -30,7 +31,7 @@ def draw_alignment(path: Path, verifier: Verifier, a: Entry, b: Entry, verdict: 
     sampling = verifier.feature.identity.sampling if verifier.feature is not None else {}
     strips = [_filmstrip(entry, sampling.get("folder_fps", Sampling.folder_fps)) for entry in (a, b)]
     with figure_at(path, 9, 9.4) as figure:
-        shares = {"width_ratios": (1, _THUMBNAILS), "height_ratios": (1, _THUMBNAILS)}
+        shares: dict[str, Any] = {"width_ratios": (1, _THUMBNAILS), "height_ratios": (1, _THUMBNAILS)}
         (corner, top), (left, grid) = figure.subplots(2, 2, sharex="col", sharey="row", **shares)
         edges = [np.r_[video.starts, video.ends[-1]] for video in (second, first)]
         grid.pcolormesh(*edges, (first.frames @ second.frames.T).numpy(), cmap="gray", rasterized=True)
@@ -57,6 +58,6 @@ def draw_alignment(path: Path, verifier: Verifier, a: Entry, b: Entry, verdict: 
         left.set(xticks=[], ylabel=f"reference, {Path(verdict.a).name} (seconds)")
         top.set(
             yticks=[],
-            title=f"{'Same' if verdict.same else 'Different'} procedure: distance {verdict.distance:.3f}, threshold {verdict.threshold:.3f}",
+            title=verdict.summary,
         )
         corner.axis("off")

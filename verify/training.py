@@ -181,7 +181,7 @@ def train_verifier(
         seed=options.seed,
     )
     threshold = Threshold(float(objective.threshold), f"the model's {len(val.pairs):,} validation pairs")
-    details = {
+    details: dict[str, object] = {
         "options": asdict(options),
         "features": features,
         "network": asdict(config),

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from reelseek.core.arrays import Array, slices, unit
 from reelseek.core.errors import ReelseekError
@@ -28,7 +27,7 @@ from reelseek.store.store import Store
 from reelseek.verify import alignment
 from reelseek.verify.clips import CACHED_PICTURES, TEST_OFFSETS, as_clip, clip_rows
 from reelseek.verify.differences import Difference, differences, steps_of
-from reelseek.verify.networks import SEGMENTS, Network, NetworkConfig
+from reelseek.verify.networks import Network, NetworkConfig
 
 _DEFAULT_RECIPE = Recipe("clip", Spec.parse("clip"), Sampling(fps=2.0))
 
@@ -55,6 +54,11 @@ class Verdict:
     threshold: float
     threshold_fitted_on: str
     differences: list[Difference]
+
+    @property
+    def summary(self) -> str:
+        kind = "Same" if self.same else "Different"
+        return f"{kind} procedure: distance {self.distance:.3f}, threshold {self.threshold:.3f}"
 
 
 @dataclass(frozen=True)

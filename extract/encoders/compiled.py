@@ -66,7 +66,9 @@ def _load(path: Path) -> tuple[Blueprint, dict[str, Any]] | None:
     try:
         with safe_open(path, "pt") as file:
             details = json.loads(file.metadata()["details"])
-            return Blueprint(TowerConfig(**details["config"]), {k: file.get_tensor(k) for k in file.keys()}), details
+            return Blueprint(
+                TowerConfig(**details["config"]), {k: file.get_tensor(k) for k in file.offset_keys()}
+            ), details
     except (FileNotFoundError, SafetensorError):
         return None
 

@@ -70,7 +70,7 @@ def _choose_weights(spec: Spec) -> tuple[str, str | None, dict[str, Any]]:
 
 
 def _blocks(transformer: Any) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    tensors = {}
+    tensors: dict[str, Tensor] = {}
     for number, block in enumerate(transformer.resblocks):
         state = block.state_dict()
         for ours, theirs in _LAYERS.items():

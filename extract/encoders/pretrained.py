@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -94,7 +94,7 @@ def load_weights_file(module: nn.Module, path: str) -> None:
     from safetensors.torch import load_file
 
     try:
-        state = load_file(path) if path.endswith(".safetensors") else torch.load(path, "cpu", weights_only=True)
+        state: Any = load_file(path) if path.endswith(".safetensors") else torch.load(path, "cpu", weights_only=True)
         module.load_state_dict(state.get("state_dict", state))
     except Exception as error:
         cause = " ".join(str(error).split())[:200]

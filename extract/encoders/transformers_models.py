@@ -110,7 +110,7 @@ def _layers(prefix: str, **modules: Any) -> dict[str, Tensor]:
 
 
 def _siglip_blocks(tower: Any) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    tensors = {}
+    tensors: dict[str, Tensor] = {}
     for number, layer in enumerate(tower.encoder.layers):
         attention, mlp = layer.self_attn, layer.mlp
         tensors |= _layers(f"{number}.", norm1=layer.layer_norm1, out=attention.out_proj, norm2=layer.layer_norm2)

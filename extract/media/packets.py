@@ -41,7 +41,7 @@ class Packets:
 
 def may_jump(container: InputContainer) -> bool:
     """Whether the format lets time stamps restart, which also makes its stated length a guess."""
-    return bool(container.format.flags & av.format.Flags.ts_discont.value)
+    return bool(container.format.flags & av.format.Flags.ts_discont.value)  # type: ignore[operator]
 
 
 def check_length(seconds: float) -> None:

@@ -49,7 +49,7 @@ class Converter:
     def turn(self, frame: VideoFrame) -> Image.Transpose | None:
         if not self._turn:
             matrix = frame.side_data.get("DISPLAYMATRIX")
-            terms = np.frombuffer(matrix, np.int32)[[0, 1, 3, 4]] if matrix else np.array([1, 0, 0, 1])  # type: ignore[call-overload]
+            terms = np.frombuffer(matrix, np.int32)[[0, 1, 3, 4]] if matrix else np.array([1, 0, 0, 1])
             a, b, c, d = np.round(terms / max(np.abs(terms).max(), 1)).astype(int).tolist()
             self._turn.append(_TURNS.get((a, b, c, d)))
         return self._turn[0]

@@ -1,5 +1,6 @@
 """Decoding chosen frames of a file, and as few others as its codec allows."""
 
+import contextlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ MAX_BYTES = 4 << 40
 _SKIPS_UNREFERENCED = ("h264", "hevc", "mpeg2video", "mpeg4")
 _SEEKS_EXACTLY = ("mov,", "matroska,")
 _SEEK_PAST_PACKETS = 100
+_GPU_FROM_PIXELS = 1920 * 1080 * 3000
 
 
 def open_stream(path: Path, gpu: str | None = None) -> tuple[InputContainer, VideoStream]:
@@ -63,6 +65,7 @@ class VideoFile:
         container, stream = open_stream(path)
         with container:
             self._packets = scan(container, stream, tick)
+            self._pixels = stream.width * stream.height
             self._converter = Converter(float(stream.sample_aspect_ratio or 1))
         self.timeline = self._packets.timeline
         self.damage = self._packets.damage
@@ -71,13 +74,16 @@ class VideoFile:
         """Each of the sorted, distinct frame numbers with its picture. Ends early if decoding does."""
         done = 0
         if self._packets.labelled and self._packets.is_key.any():
-            for number, frame in self._decode(self._only_needed, numbers):
-                if number > numbers[done]:
-                    break
-                if number == numbers[done]:
-                    yield number, Picture(frame, self._converter)
-                    if (done := done + 1) == len(numbers):
-                        return
+            for gpu in (self._gpu, None) if self._gpu and self._is_heavy(numbers) else (None,):
+                # What a GPU cannot decode, the CPU goes on with.
+                with contextlib.suppress(*[av.FFmpegError] * bool(gpu)):
+                    for number, frame in self._decode(self._only_needed, numbers[done:], gpu):
+                        if number > numbers[done]:
+                            break
+                        if number == numbers[done]:
+                            yield number, Picture(frame, self._converter)
+                            if (done := done + 1) == len(numbers):
+                                return
         # Some streams mark frames as keys that are not, or skip a frame. Decoding everything settles it.
         on_show, last = None, -1
         for last, frame in self._decode(self._everything, numbers):
@@ -95,11 +101,19 @@ class VideoFile:
         else:
             yield from ((int(number), Picture(on_show, self._converter)) for number in numbers[done:])
 
+    def _is_heavy(self, numbers: Array) -> bool:
+        """A GPU's decoder is slow to start and to stop, so it pays only on long stretches of large frames."""
+        lengths = [last - first + 1 for first, last in self._runs(numbers)]
+        return sum(lengths) * self._pixels > _GPU_FROM_PIXELS and sum(lengths) > 8 * len(lengths)
+
     def _decode(
-        self, feed: Callable[[InputContainer, VideoStream, Array], Iterator[Any]], numbers: Array
+        self,
+        feed: Callable[[InputContainer, VideoStream, Array], Iterator[Any]],
+        numbers: Array,
+        gpu: str | None = None,
     ) -> Iterator[tuple[int, VideoFrame]]:
         """Numbered frames from the packets that ``feed`` picks. A ``None`` among them empties the decoder."""
-        container, stream = open_stream(self._path, self._gpu)
+        container, stream = open_stream(self._path, gpu)
         with container:
             decoder = stream.codec_context
             decoder.thread_type, decoder.thread_count = "AUTO", self._threads
@@ -110,6 +124,8 @@ class VideoFile:
                 try:
                     frames = decoder.decode(packet)
                 except av.FFmpegError as error:
+                    if gpu:
+                        raise
                     self.damage, frames = self.damage or f"some frames are damaged: {error.strerror}", []
                 for frame in frames:
                     counted += 1

@@ -18,7 +18,7 @@ for command in (
     *(learning.train, learning.evaluate, learning.explain, searching.index, searching.duplicates),
     *(storing.import_, storing.export, storing.info, storing.check, storing.compact, storing.remove),
 ):
-    app.command(command.__name__.rstrip("_"))(command)  # type: ignore[attr-defined, type-var]
+    app.command(command.__name__.rstrip("_"))(command)
 
 
 def main() -> None:

@@ -57,9 +57,7 @@ def demo(
     from reelseek.api.demo import QUERIES, make_clips
 
     videos = collection(store or folder / "store", device, precision)
-    warn(
-        f"Making {len(QUERIES)} clips in {folder / 'videos'} and extracting CLIP. The first run downloads 600 MB of weights."
-    )
+    warn(f"Making clips in {folder / 'videos'} and extracting CLIP. The first run downloads 600 MB of weights.")
     make_clips(folder / "videos")
     videos.extract(folder / "videos", features="clip")
     _say_hits(videos.search(list(QUERIES), k=2), as_json, headed=True)

@@ -143,7 +143,7 @@ def check(store: StoreOption = None, as_json: Json = False) -> None:
 def compact(store: StoreOption = None, as_json: Json = False) -> None:
     """Merge small shards and reclaim space."""
     report = collection(store).compact()
-    summary = f"{counted(report.shards_before, 'shard')} became {report.shards_after:,}; {report.bytes_freed / 1e6:,.1f} MB freed."
+    summary = f"Shards: {report.shards_before:,} to {report.shards_after:,}. Freed {report.bytes_freed / 1e6:,.1f} MB."
     say_json(report) if as_json else say(summary)
 
 

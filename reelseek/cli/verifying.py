@@ -14,9 +14,7 @@ if TYPE_CHECKING:
 
 
 def _say_verdict(verdict: "Verdict") -> None:
-    say(
-        f"{'Same' if verdict.same else 'Different'} procedure: distance {verdict.distance:.3f}, threshold {verdict.threshold:.3f}."
-    )
+    say(f"{verdict.summary}.")
     rows = [
         {
             "difference": each.kind.replace("_", " "),
@@ -38,7 +36,7 @@ def verify(
         list[str] | None,
         Argument(
             metavar="REFERENCE [ATTEMPT]...",
-            help="Files or stored ids. With several attempts, rank them; with none, search the store.",
+            help="Files or ids. Several attempts are ranked; with none, the store is searched.",
         ),
     ] = None,
     pairs: Annotated[
@@ -77,7 +75,7 @@ def verify(
 
         verdicts = stored.verify_pairs(read_pair_list(pairs)[0], model=model, feature=feature)
     else:
-        reference, *attempts = videos or ()
+        reference, *attempts = videos or [""]
         verdicts = stored.rank_attempts(reference, attempts, k=k, model=model, feature=feature)
     if as_json:
         for verdict in verdicts:

@@ -13,7 +13,7 @@ MOST_UPLOAD_BYTES = 1 << 30
 _COOKIE = "reelseek_token"
 _LOOPBACK_NAMES = {"localhost", "127.0.0.1", "[::1]"}
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; media-src 'self' blob:; frame-ancestors 'none'",
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",

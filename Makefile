@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PACKAGES := core store extract fusion index verify benchmarks
+
+.PHONY: demo test lint format check
+
+demo: .venv/.installed
+	$(BIN)/reelseek demo
+
+test: .venv/.installed-dev
+	$(BIN)/python -m pytest
+
+lint: .venv/.installed-dev .typed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	cd .typed && ../$(BIN)/mypy --config-file ../pyproject.toml --package reelseek
+	cd .typed && ../$(BIN)/lint-imports --no-logo ../pyproject.toml --no-cache
+
+format: .venv/.installed-dev
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+check: lint test
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --editable .
+	touch $@
+
+.venv/.installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --editable '.[dev]'
+	touch $@ .venv/.installed
+
+# Type checkers do not read setuptools' package-dir table, so they get links in the installed shape.
+.typed: $(wildcard reelseek/*)
+	rm -rf $@ && mkdir -p $@/reelseek
+	ln -s $(addprefix ../../,$(PACKAGES) $(filter-out %/__pycache__,$^)) $@/reelseek

@@ -1,0 +1,171 @@
+"""The retrieval figures in the docs: untrained ablations, long videos, short queries, and the table of heads."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from reelseek.benchmarks.datasets import load_dataset
+from reelseek.benchmarks.evaluation import choose_bank, evaluate_captions, in_split, score
+from reelseek.benchmarks.processes import scratch_folder
+from reelseek.benchmarks.retrieval_suite import recalls
+from reelseek.core.arrays import offsets_of
+from reelseek.core.hardware import Hardware
+from reelseek.core.training_options import RETRIEVAL_HEADS, TrainOptions
+from reelseek.fusion.captions import CaptionSet, read_captions
+from reelseek.fusion.scorer import PLAIN
+from reelseek.fusion.scorers import open_scorer
+from reelseek.fusion.training import train_head
+from reelseek.fusion.words import STOP_WORDS, words_of
+from reelseek.index.searcher import Searcher
+from reelseek.store.shard import Entry, Video
+from reelseek.store.store import Store
+from reelseek.store.writer import ShardWriter
+from reelseek.verify.procedures import read_procedures
+
+_CPU = Hardware("cpu")
+
+
+def ablation(
+    store: Path, annotations: Path, held_out: Path | None = None, features: str = "clip siglip clip,siglip"
+) -> list[dict[str, Any]]:
+    """R@1 on MSR-VTT 1k-A as each part of the untrained scorer is added, and on the test split of HELD_OUT captions."""
+    opened, captions = Store(store), load_dataset("msrvtt-1ka", annotations)
+    tests = {"1ka": in_split(opened, captions, "test", None)}
+    tests |= {"held_out": in_split(opened, read_captions(held_out), "test", None)} if held_out else {}
+    everything = [caption for test in tests.values() for caption in test]
+    rows = []
+    for names in features.split():
+        for given in ("builtin", None):
+            source, bank = choose_bank(opened, given, captions, everything)
+            full = open_scorer(opened, _CPU, features=names.split(","), bank=bank)
+            steps = {"mean frame": PLAIN} if given else {}
+            steps |= {"+ bias": replace(full.tuning, gain_weight=0), "+ frames": full.tuning}
+            for step, tuning in steps.items():
+                scorer, row = (
+                    replace(full, tuning=tuning),
+                    dict[str, Any](features=names, step=step, bank=source * (tuning != PLAIN)),
+                )
+                for label, test in tests.items():
+                    found = recalls(score(scorer, CaptionSet.of(test, list(scorer.features.values()))))
+                    row |= {f"{label}_{name}": found[name] for name in ("r1", "r1_interval", "r5", "r10")}
+                rows.append(row)
+    return rows
+
+
+def fidelity(store: Path, captions: Path, feature: str = "clip") -> dict[str, Any]:
+    """How far the tuned path moves plain R@1. STORE is one that `extraction --keep` made."""
+    opened, listed, names = Store(store), read_captions(captions), (feature, f"{feature}-float32")
+    reports = [evaluate_captions(opened, listed, _CPU, split="all", plain=True, features=[name]) for name in names]
+    tuned, reference = (report.text_to_video.r1 for report in reports)
+    return {"captions": len(listed), "r1": tuned, "float32_r1": reference, "shift": tuned - reference}
+
+
+def long_videos(store: Path, annotations: Path, count: int = 20, feature: str = "clip") -> dict[str, Any]:
+    """How often the first hit overlaps the right clip, with the 1k-A videos' frames joined into COUNT long videos."""
+    source, test = (
+        Store(store).feature(feature),
+        [c for c in load_dataset("msrvtt-1ka", annotations) if c.split == "test"],
+    )
+    positions, truth = source.locate([caption.video for caption in test]), dict[int, tuple[str, float, float]]()
+    with scratch_folder() as scratch:
+        joined = Store(scratch, create=True)
+        joined.define(feature, source.identity)
+        with ShardWriter(joined.feature(feature)) as writer:
+            for number, members in enumerate(np.array_split(np.random.default_rng(0).permutation(len(test)), count)):
+                clips = [source.entry(positions[member]) for member in members]
+                edges = offsets_of([len(clip.frames) for clip in clips]) / source.identity.sampling["fps"]
+                truth |= {member: (f"long{number}", edges[n], edges[n + 1]) for n, member in enumerate(members)}
+                frames = np.concatenate([clip.frames for clip in clips])
+                seconds = np.concatenate([clip.seconds + start for clip, start in zip(clips, edges, strict=False)])
+                timing = {"duration_seconds": edges[-1], "seconds": seconds}
+                writer.add(Entry(Video(f"long{number}"), frames=frames, pooled=source.identity.pool(frames), **timing))
+        searcher, right, lengths = Searcher(open_scorer(joined, _CPU), _CPU), [], []
+        for member, query in enumerate(searcher.encode([caption.text for caption in test])):
+            [hit], (video, start, end) = searcher.hits("", query, 1), truth[member]
+            right.append(hit.video_id == video and hit.start_seconds < end and start < hit.end_seconds)
+            lengths.append(hit.end_seconds - hit.start_seconds)
+    return {"first_hit_overlaps_percent": 100 * float(np.mean(right)), "median_span_seconds": float(np.median(lengths))}
+
+
+def short_queries(
+    store: Path, captions: Path, procedures: Path, procedure_store: Path, features: str = "clip"
+) -> list[dict[str, Any]]:
+    """Plain against default scoring, as mAP, on queries unlike the captions that settings were chosen on.
+
+    Words: a test video is relevant to a word, or two in a row, that at least 4 of its 20 captions use.
+    Actions: a video of PROCEDURES is relevant to each UCF101 action, such as "baby crawling", among its steps.
+    """
+    uses: dict[str, dict[str, int]] = {}
+    for caption in in_split(Store(store), read_captions(captions), "test", None):
+        words = words_of(caption.text)
+        phrases = {" ".join(words[n : n + size]) for size in (1, 2) for n in range(len(words))}
+        for phrase in (phrase for phrase in phrases if not STOP_WORDS.intersection(phrase.split())):
+            uses.setdefault(phrase, {}).setdefault(caption.video, 0)
+            uses[phrase][caption.video] += 1
+    relevant = {phrase: [video for video, count in counts.items() if count >= 4] for phrase, counts in uses.items()}
+    gallery = sorted({video for counts in uses.values() for video in counts})
+    tasks = {
+        f"{size} word": (store, gallery, {p: v for p, v in relevant.items() if v and len(p.split()) == size})
+        for size in (1, 2)
+    }
+    steps, actions = read_procedures(procedures), dict[str, list[str]]()
+    labelled = [video for members in steps.videos.values() for video in members]
+    for video in labelled:
+        for step in steps.steps[video.label]:
+            actions.setdefault("".join(f" {c.lower()}" if c.isupper() else c for c in step).strip(), []).append(
+                video.video
+            )
+    tasks["UCF101 actions"] = procedure_store, [video.video for video in labelled], actions
+    rows = []
+    for label, (path, videos, answers) in tasks.items():
+        row: dict[str, Any] = {"queries": label, "count": len(answers)}
+        for method in ("plain", "default"):
+            scorer = open_scorer(Store(path), _CPU, plain=method == "plain", features=features.split(","))
+            first = next(iter(scorer.features.values()))
+            scores = scorer.score_all(scorer.read(list(answers), keep=True), first.keys[first.locate(videos)])
+            ranks = (
+                np.flatnonzero(np.isin(videos, right)[np.argsort(-each)]) + 1
+                for each, right in zip(scores, answers.values(), strict=True)
+            )
+            row[f"{method}_map"] = float(np.mean([np.mean(np.arange(1, len(found) + 1) / found) for found in ranks]))
+        rows.append(row)
+    return rows
+
+
+def heads(
+    store: Path,
+    captions: Path,
+    features: str = "clip,resnext,xclip",
+    text: str = "clip,bow",
+    kinds: str = ",".join(RETRIEVAL_HEADS),
+    recipes: str = "default,paper",
+    seeds: int = 3,
+    device: str = "auto",
+) -> list[dict[str, Any]]:
+    """Test R@1 of every head under each recipe, over several seeds."""
+    opened, listed, hardware, names = Store(store), read_captions(captions), Hardware(device), features.split(",")
+    rows: list[dict[str, Any]] = [
+        {
+            "head": label,
+            "r1": evaluate_captions(opened, listed, hardware, plain=plain, features=names[:1]).text_to_video.r1,
+        }
+        for label, plain in (("plain", True), ("untrained", False))
+    ]
+    for recipe in recipes.split(","):
+        for kind in kinds.split(","):
+            found, reports = [], []
+            for seed in range(seeds):
+                options = TrainOptions(names, text.split(","), recipe, seed=seed)
+                reports.append(train_head(opened, listed, kind, "table-of-heads", options, hardware, overwrite=True))
+                found.append(evaluate_captions(opened, listed, hardware, model="table-of-heads").text_to_video)
+            means = {
+                name: float(np.mean([getattr(each, name) for each in found])) for name in ("r1", "r5", "r10", "map")
+            }
+            spread = {
+                "r1_by_seed": [round(each.r1, 2) for each in found],
+                "best_epochs": [report.best_epoch for report in reports],
+            }
+            rows.append({"head": kind, "recipe": recipe, **means, **spread})
+    return rows

@@ -1,0 +1,179 @@
+"""Index and search at scale, beside open_clip with a flat FAISS index."""
+
+import http.client
+import json
+import shutil
+import subprocess
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+import numpy as np
+import torch
+
+from reelseek.benchmarks.processes import REELSEEK, median_ms, reelseek, scratch_folder, seconds_of, serving
+from reelseek.benchmarks.speed.collections import blend_into
+from reelseek.core.arrays import slices, unit
+from reelseek.core.hardware import Hardware
+from reelseek.fusion.query_bank import as_bank, read_queries
+from reelseek.fusion.saved_model import read_record
+from reelseek.fusion.scorers import open_scorer
+from reelseek.index.layer import Layer
+from reelseek.index.searcher import Searcher
+from reelseek.store.store import Store
+
+_CPU = Hardware("cpu")
+_QUERIES = 200
+
+
+class Client:
+    """One kept-alive connection to a server on loopback."""
+
+    def __init__(self, port: int) -> None:
+        self._connection = http.client.HTTPConnection("127.0.0.1", port, timeout=120)
+
+    def get(self, route: str, **parameters: object) -> bytes:
+        self._connection.request("GET", f"/api/{route}?{urlencode(parameters)}")
+        body = (response := self._connection.getresponse()).read()
+        if response.status != 200:
+            raise http.client.HTTPException(f"{response.status}: {body[:200]!r}")
+        return body
+
+    def search(self, text: str) -> list[str]:
+        return [hit["video_id"] for hit in json.loads(self.get("search", q=text, k=10))["hits"]]
+
+
+def _exact_answers(searcher: Searcher, texts: Sequence[str]) -> list[set[str]]:
+    """The true ten best for each query, by scoring every stored vector. These stores have no frames to rescore."""
+    scorer, rows = searcher.scorer, searcher.index.base.rows
+    queries, best = scorer.weighted(searcher.encode(texts)), []
+    for part in slices(len(rows), 4096):
+        top = (queries @ scorer.embed(rows[part]).T - torch.tensor(rows["bias"][part])).topk(10)
+        best.append((top.values, top.indices + part.start))
+    scores, numbers = (torch.cat(each, 1) for each in zip(*best, strict=True))
+    feature = next(iter(scorer.features.values()))
+    return [
+        set(feature.ids(feature.find(rows["key"][each]))) for each in numbers.gather(1, scores.topk(10).indices).numpy()
+    ]
+
+
+@torch.inference_mode()
+def plain_search_ms(store: Store, texts: Sequence[str]) -> float:
+    """open_clip's float32 text tower, and FAISS's flat index."""
+    import open_clip
+
+    model, tokenizer = (
+        open_clip.create_model("ViT-B-32-quickgelu", "openai").eval(),
+        open_clip.get_tokenizer("ViT-B-32"),
+    )
+    feature = store.feature("clip")
+    flat = Layer.flat(feature.identity.dim).index
+    for part in slices(len(feature), 65_536):
+        flat.add(unit(feature.pooled(np.arange(part.start, part.stop))))
+    return median_ms(lambda text: flat.search(model.encode_text(tokenizer([text]), normalize=True).numpy(), 10), texts)
+
+
+def search(
+    store: Path,
+    captions: Path,
+    videos: int = 1_000_000,
+    model: str | None = None,
+    recall: float = 0.98,
+    keep: Path | None = None,
+) -> dict[str, Any]:
+    """Blend VIDEOS vectors from STORE's, index them, and time real caption queries over HTTP."""
+    source, texts = Store(store), as_bank(read_queries(captions))[:_QUERIES]
+    with scratch_folder() as scratch:
+        target, features, choice = Store(keep or scratch, create=True), ["clip"], list[str]()
+        if model:
+            features, choice = list(read_record(source, model)["features"]), ["--model", model]
+            shutil.copytree(source.model_folder(model), target.model_folder(model))
+        blend_into(target, source, features, videos)
+        built = reelseek("index", "--store", target.root, "--recall", recall, "--device", "cpu", *choice)
+        searcher = Searcher(open_scorer(target, _CPU, model=model), _CPU)
+        truth = _exact_answers(searcher, texts)
+        with serving(target.root, "--device", "cpu", *choice) as (port, _):
+            client = Client(port)
+            found = np.mean(
+                [len(right.intersection(client.search(text))) / 10 for text, right in zip(texts, truth, strict=True)]
+            )
+            result = {"recall_at_10": float(found), "http_ms": median_ms(client.search, texts)}
+        if not model:
+            result["plain_ms"] = plain_search_ms(target, texts[:30])
+            result["ratio"] = result["plain_ms"] / result["http_ms"]
+        result["text_encoding_ms"] = median_ms(lambda text: searcher.encode([text]), texts)
+        blend_into(target, source, features, 1000, first=videos)
+        reader = searcher.scorer.reader
+        result["add_1000_seconds"] = seconds_of(
+            lambda: Searcher(open_scorer(target, _CPU, model=model, reader=reader), _CPU)
+        )
+    index = {
+        "index": built.json["kind"],
+        "dim": built.json["dim"],
+        "probes": built.json["probes"],
+        "index_mb": built.json["bytes"] / 1e6,
+    }
+    return {"videos": videos, **index, "build_seconds": built.seconds, "build_peak_mb": built.peak_mb, **result}
+
+
+def second_stage(store: Path, captions: Path, features: str = "clip") -> dict[str, Any]:
+    """What rescoring from stored frames adds to a query."""
+    searcher = Searcher(open_scorer(Store(store), _CPU, features=features.split(",")), _CPU)
+    queries = list(searcher.encode(as_bank(read_queries(captions))[:_QUERIES]))
+    both = median_ms(lambda query: searcher.hits("", query, 10), queries)
+    searcher.scorer = replace(searcher.scorer, tuning=replace(searcher.scorer.tuning, gain_weight=0))
+    first = median_ms(lambda query: searcher.hits("", query, 10), queries)
+    return {"both_stages_ms": both, "first_stage_ms": first, "added_ms": both - first}
+
+
+def _private_mb(pid: int) -> float:
+    """Memory that is the process's own, as opposed to mapped files."""
+    return (
+        next(int(line.split()[1]) for line in Path(f"/proc/{pid}/status").read_text().splitlines() if "RssAnon" in line)
+        / 1024
+    )
+
+
+def load(store: Path, captions: Path, videos: Path, clients: int = 32, seconds: int = 60) -> dict[str, Any]:
+    """CLIENTS query a server on loopback while VIDEOS are extracted into its STORE, which `search --keep` made.
+
+    An answer is wrong if, the new videos aside, it is not the start of the answer from before the load.
+    """
+    texts = as_bank(read_queries(captions))[:_QUERIES]
+    with serving(store, "--device", "cpu") as (port, pid):
+        expected = dict(zip(texts, map(Client(port).search, texts), strict=True))
+        before, deadline = json.loads(Client(port).get("health"))["videos"], time.monotonic() + seconds
+
+        def ask(number: int) -> list[tuple[float, str]]:
+            client, random, outcomes = Client(port), np.random.default_rng(number), []
+            while (started := time.monotonic()) < deadline:
+                try:
+                    text = texts[random.integers(len(texts))]
+                    old = [video for video in client.search(text) if "." not in video]
+                    verdict = "right" if old == expected[text][: len(old)] else "wrong"
+                except (OSError, http.client.HTTPException):
+                    client, verdict = Client(port), "error"
+                outcomes.append((time.monotonic() - started, verdict))
+            return outcomes
+
+        writing = [*REELSEEK, "extract", str(videos), "--store", str(store), "--device", "cpu"]
+        with subprocess.Popen(writing, stdout=subprocess.DEVNULL) as extraction, ThreadPoolExecutor(clients) as pool:
+            asking, memory = pool.map(ask, range(clients)), []
+            while time.monotonic() < deadline:
+                memory.append(round(_private_mb(pid)))
+                time.sleep(seconds / 12)
+            latencies, verdicts = zip(*(outcome for outcomes in asking for outcome in outcomes), strict=True)
+            extraction.terminate()
+        added = json.loads(Client(port).get("health"))["videos"] - before
+    rates = {"queries_per_second": len(verdicts) / seconds, "p99_ms": 1000 * float(np.percentile(latencies, 99))}
+    return {
+        **rates,
+        "errors": verdicts.count("error"),
+        "wrong": verdicts.count("wrong"),
+        "videos_added": added,
+        "server_private_mb": memory,
+    }

@@ -1,0 +1,41 @@
+# The GPU environment, with FAISS's GPU build:
+#
+#   conda env create -f environment.yml && conda activate reelseek && pip install --no-deps .
+#
+# --no-deps keeps out faiss-cpu, which would overwrite that build.
+name: reelseek
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.11,<3.14
+  - faiss>=1.10 *cuda*
+  - numpy>=2
+  - pip
+  - pip:
+      - av>=18
+      - fastapi>=0.115
+      - filelock>=3.13
+      - ftfy>=6
+      - h5py>=3.11
+      - huggingface-hub>=1
+      - matplotlib>=3.10
+      - open-clip-torch>=4.3
+      - pandas>=2.2
+      - pillow>=10.1
+      - pyarrow>=16
+      - python-multipart>=0.0.18
+      - ray>=2.50
+      - regex>=2024
+      - rich>=13
+      - safetensors>=0.4
+      - scikit-image>=0.24
+      - scipy>=1.12
+      - sentencepiece>=0.2
+      - timm>=1.0.17
+      - tokenizers>=0.22
+      - torch>=2.11
+      - torchvision>=0.26
+      - transformers>=5.17
+      - typer>=0.20
+      - uvicorn>=0.30
