@@ -30,10 +30,10 @@ _CPU = Hardware("cpu")
 def ablation(
     store: Path, annotations: Path, held_out: Path | None = None, features: str = "clip siglip clip,siglip"
 ) -> list[dict[str, Any]]:
-    """R@1 on MSR-VTT 1k-A as each part of the untrained scorer is added, and on the test split of HELD_OUT captions."""
+    """R@1 on MSR-VTT 1k-A as each part of the untrained scorer is added, and on a fifth of HELD_OUT's test captions."""
     opened, captions = Store(store), load_dataset("msrvtt-1ka", annotations)
     tests = {"1ka": in_split(opened, captions, "test", None)}
-    tests |= {"held_out": in_split(opened, read_captions(held_out), "test", None)} if held_out else {}
+    tests |= {"held_out": in_split(opened, read_captions(held_out), "test", None)[::5]} if held_out else {}
     everything = [caption for test in tests.values() for caption in test]
     rows = []
     for names in features.split():

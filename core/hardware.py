@@ -1,6 +1,8 @@
 """Which device computes, and in what precision."""
 
+import ctypes
 import os
+import platform
 import re
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal, get_args
@@ -11,6 +13,7 @@ if TYPE_CHECKING:
     import torch
 
 Precision = Literal["auto", "half", "float32"]
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def core_count() -> int:
@@ -18,6 +21,14 @@ def core_count() -> int:
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     asked = os.environ.get("OMP_NUM_THREADS", "")
     return min(allowed, int(asked)) if asked.isdigit() and int(asked) else allowed
+
+
+def reuse_freed_memory() -> None:
+    """By default glibc returns each large tensor's memory to the system, and the next pays to fault it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)
 
 
 @dataclass(frozen=True)

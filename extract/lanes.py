@@ -16,7 +16,7 @@ import torch
 
 from reelseek.core.arrays import Array
 from reelseek.core.errors import ReelseekError
-from reelseek.core.hardware import core_count
+from reelseek.core.hardware import core_count, reuse_freed_memory
 from reelseek.extract.encoders.loading import LoadedEncoder
 
 _LANES_A_GPU = 3
@@ -28,6 +28,7 @@ class Lanes:
 
     def __init__(self, encoders: Mapping[str, Mapping[str, LoadedEncoder]]) -> None:
         self._encoders = encoders
+        reuse_freed_memory()
         self.count = min(core_count(), _MOST_CPU_LANES) if "cpu" in encoders else _LANES_A_GPU * len(encoders)
         self.batch_sizes = {name: loaded.batch_size for name, loaded in next(iter(encoders.values())).items()}
         self._devices, self._lane = itertools.cycle(encoders), threading.local()

@@ -14,7 +14,7 @@ from torch import Tensor, distributed, nn
 
 from reelseek.core.errors import ReelseekError
 from reelseek.core.files import atomic
-from reelseek.core.hardware import Hardware
+from reelseek.core.hardware import Hardware, reuse_freed_memory
 from reelseek.core.progress import task
 
 CHECKPOINT_EVERY_SECONDS = 30.0
@@ -91,6 +91,7 @@ def fit(
         patience: Stop this many epochs after the best one.
     """
     device = training_device(hardware)
+    reuse_freed_memory()
     for group in objective.optimizer.param_groups:
         group["base_lr"] = group["lr"]
     with _process_group(device) as (rank, world):

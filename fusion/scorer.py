@@ -37,7 +37,7 @@ class Tuning:
     """
 
     bias_weight: float = 0.75
-    bias_share: float = 0.015
+    bias_share: float = 0.02
     temperature: float = 0.05
     gain_weight: float = 1.0
     segmented: bool = True

@@ -19,7 +19,7 @@ from reelseek.fusion.text_inputs import TextReader
 from reelseek.fusion.trained_head import TrainedHead
 from reelseek.store.store import Store
 
-_TRUSTED = {PRESETS["clip"]: 1.0, PRESETS["siglip"]: 1.0}
+_TRUSTED = {PRESETS["clip"]: 1.0, PRESETS["siglip"]: 1.4}
 _FULL_AGREEMENT = 0.6
 _SAMPLE_VIDEOS = 256
 

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from reelseek.core.arrays import Array, slices
+from reelseek.core.hardware import reuse_freed_memory
 from reelseek.core.progress import task
-from reelseek.index.layer import Layer
+from reelseek.index.layer import Layer, has_gpu_support
 from reelseek.index.projection import fit_projection
 from reelseek.index.recall import Truth
 from reelseek.index.space import ROW, Space, stamps_of, with_last_column
@@ -16,13 +17,15 @@ from reelseek.index.space import ROW, Space, stamps_of, with_last_column
 EXACT_UP_TO_VALUES = 8 << 20
 """An exact search of this many values takes about a millisecond."""
 
+_FAST_SCAN_FROM_VALUES = 32 << 20
 _VALUES_A_CHUNK = 4 << 20
-_SAMPLE_VALUES = 48 << 20
+_SAMPLE_VALUES = 32 << 20
 _TUNING_QUERIES = 200
 
 
 def embed_rows(space: Space, segments: Array) -> Iterator[tuple[Array, Tensor]]:
     """Chunks of table rows with their vectors, bias included."""
+    reuse_freed_memory()
     dim = space.embed(segments[:1]).shape[1]
     for part in slices(len(segments), _VALUES_A_CHUNK // dim + 1):
         vectors = space.embed(segments[part])
@@ -59,9 +62,19 @@ def build(space: Space, segments: Array, factory: str | None, *, measure: bool) 
     else:
         chosen = np.sort(random.permutation(len(segments))[: max(_SAMPLE_VALUES // dim, 16_384)])
         sample = torch.cat([vectors for _, vectors in embed_rows(space, segments[chosen])])
-        lists = min(2 ** round(np.log2(2 * np.sqrt(len(segments)))), 2 ** int(np.log2(max(len(sample) // 16, 1))))
-        factory = factory or f"IVF{lists},SQ8"
-        layer = Layer.trained(factory, sample, fit_projection(sample, queries[held_out:]))
+        projection = fit_projection(sample, queries[held_out:])
+        factory = factory or _choose_factory(len(segments), projection.for_videos.shape[1], len(sample))
+        layer = Layer.trained(factory, sample, projection)
         del sample
     fill(layer, truth, embed_rows(space, segments), len(segments))
     return layer, truth, factory
+
+
+def _choose_factory(rows: int, dim: int, sample: int) -> str:
+    """Text queries must visit about a quarter of the lists, so at scale the speed of the scan decides.
+
+    Four-bit fast-scan codes are the quickest on a CPU, but do not exist on a GPU and cannot be memory-mapped.
+    """
+    lists = min(2 ** round(np.log2(2 * np.sqrt(rows))), 2 ** int(np.log2(max(sample // 16, 1))))
+    fast_scan = rows * dim > _FAST_SCAN_FROM_VALUES and not has_gpu_support()
+    return f"IVF{lists},PQ{dim}x4fs" if fast_scan else f"IVF{lists},SQ8"

@@ -23,6 +23,14 @@ _GPU_MOST = 2048
 _MAPPED = getattr(faiss, "IO_FLAG_MMAP_IFC", faiss.IO_FLAG_MMAP)
 
 
+_GPU_KINDS = (faiss.IndexFlat, faiss.IndexFlatIP, faiss.IndexIVFFlat, faiss.IndexIVFScalarQuantizer)
+_FILTERING_KINDS = (*_GPU_KINDS, faiss.IndexIVFPQFastScan)
+
+
+def has_gpu_support() -> bool:
+    return faiss.get_num_gpus() > 0
+
+
 @dataclass(frozen=True)
 class Effort:
     """How hard an approximate index tries: lists or graph steps to visit, and rows to fetch for each one wanted."""
@@ -102,8 +110,7 @@ class Layer:
         return scores[rows >= 0], rows[rows >= 0]
 
     def _search_on_cpu(self, vector: Array, count: int, probes: int, allowed: Array | None) -> tuple[Array, Array]:
-        kind = type(self.index)
-        if kind in (faiss.IndexFlat, faiss.IndexFlatIP, faiss.IndexIVFFlat, faiss.IndexIVFScalarQuantizer):
+        if type(self.index) in _FILTERING_KINDS:
             selector = None if allowed is None else faiss.IDSelectorBitmap(len(allowed), faiss.swig_ptr(allowed))
             options = (
                 faiss.SearchParametersIVF(nprobe=probes, sel=selector)
@@ -121,8 +128,7 @@ class Layer:
         """A copy on the GPU, if this FAISS has GPU support and the kind exists there."""
         if "_gpu_copy" not in self.__dict__:
             self._gpu_copy = None
-            kinds = (faiss.IndexFlat, faiss.IndexFlatIP, faiss.IndexIVFFlat, faiss.IndexIVFScalarQuantizer)
-            if faiss.get_num_gpus() > gpu and type(self.index) in kinds:
+            if faiss.get_num_gpus() > gpu and type(self.index) in _GPU_KINDS:
                 self._gpu_copy = faiss.index_cpu_to_gpu(faiss.StandardGpuResources(), gpu, self.index)
         return self._gpu_copy
 

@@ -13,8 +13,8 @@ from torch import Tensor
 _MOST_DIMS = 1024
 _SIMD_DIMS = 16
 _KEPT_VARIANCE = 0.995
-# Real queries stray from the sample, so every direction keeps some weight.
-_UNSEEN_WEIGHT = 0.3
+# Real queries stray far from any sample, so only its strongest directions, the mean above all, stand out.
+_UNSEEN_WEIGHT = 20
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,9 @@ def fit_projection(videos: Tensor, queries: Tensor) -> Projection:
     variances, directions = torch.linalg.eigh(root.T @ (spread.T @ spread).double() @ root)
     needed = int((variances.flip(0).cumsum(0) < _KEPT_VARIANCE * variances.sum()).sum()) + 1
     kept = directions.flip(1)[:, : min(-(-needed // _SIMD_DIMS) * _SIMD_DIMS, _MOST_DIMS)]
+    # A rotation spreads the variance evenly over the dimensions, which all get the same number of bits.
+    turn = torch.randn(kept.shape[1], kept.shape[1], dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    kept = kept @ torch.linalg.qr(turn)[0]
     maps = [(root @ kept).float(), torch.linalg.solve_triangular(root.T, kept, upper=True).float()]
     for_videos, for_queries = maps if basis is None else [basis @ each for each in maps]
     return Projection(centre, for_videos.contiguous(), for_queries.contiguous())

@@ -17,7 +17,7 @@ WANTED_ROWS = 32
 """What a search asks of the index at least: the second stage's candidates."""
 
 _AT = 10
-_FETCHES = (1, 2, 4, 8, 32)
+_FETCHES = (1, 2, 4, 8, 16)
 
 
 @dataclass
@@ -60,9 +60,9 @@ class Measured:
 
 def tune(layer: Layer, truth: Truth, target: float) -> Measured:
     """The least effort that reaches the target, or else the best that the index can do."""
-    # Half the allowed misses are kept in hand, for real queries differ from the sample.
+    # A quarter of the allowed misses are kept in hand, for real queries differ from the sample.
     # The second stage can lift any of its candidates into the top ten, so all of them count.
-    aim, best = (1 + target) / 2, truth.rows.numpy()
+    aim, best = target + (1 - target) / 4, truth.rows.numpy()
     probes = min(4, layer.most_probes)
     while True:
         found = _fetch(layer, truth, Effort(probes, 1 if layer.is_exact else _FETCHES[-1]))

@@ -12,6 +12,8 @@ from toy import COLOURS, COLOURS_FEATURE, Colours, colour_video
 
 from reelseek import Collection
 from reelseek.benchmarks.robustness import QUICK_COMMITS, largest_difference
+from reelseek.extract.planning import plan
+from reelseek.extract.sources import find_videos
 
 
 @pytest.fixture(scope="module")
@@ -78,7 +80,8 @@ def test_a_full_disk_is_one_line_and_loses_nothing(videos, footage):
     import resource
 
     videos.extract(footage[0] / "0.mp4", features=COLOURS_FEATURE)
-    process = start(footage[0], videos, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000)))
+    plan(videos.store, find_videos([footage[0]]), ["colours"])  # So that the first write to fail is a shard's.
+    process = start(footage[0], videos, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)))
     assert (process.communicate()[1].strip(), process.returncode) == ("error: File too large", 1)
     assert (count(videos), videos.check().damaged) == (1, [])
     videos.extract(footage[0])

@@ -8,6 +8,7 @@ from toy import word_vector
 from reelseek import Data, ReelseekError, TrainOptions
 from reelseek.core.training_options import RETRIEVAL_HEADS
 from reelseek.fusion import loop, objectives
+from reelseek.fusion.heads.attention_mix import AttentionMix
 from reelseek.fusion.heads.head import Head, HeadConfig
 from reelseek.fusion.heads.inputs import FrameAttention, InputShape
 from reelseek.fusion.losses import hardest_negative
@@ -37,6 +38,11 @@ def test_laff_follows_the_papers_equations():
         z = parts[..., 4 * head : 4 * head + 4]
         fused = ((z @ side.score[head]).softmax(1)[..., None] * z).sum(1)
         assert torch.allclose(side([clip, other])[:, head], fused / fused.norm(dim=1, keepdim=True), atol=1e-5)
+
+
+def test_the_written_out_gradient_is_right():
+    inputs = [torch.randn(*shape, dtype=torch.float64, requires_grad=True) for shape in [(2, 4), *[(3, 2, 4)] * 3]]
+    assert torch.autograd.gradcheck(lambda *tensors: AttentionMix.apply(*tensors)[0], inputs)
 
 
 def test_frame_attention_ignores_padding():

@@ -65,7 +65,8 @@ class _Verification(Objective):
         self._rivals = [self._others(tasks == task, label) for task, label in zip(tasks, self._classes, strict=True)]
         self.register_buffer("blend", torch.ones((), device=device))
         self.register_buffer("threshold", torch.zeros((), dtype=torch.float64, device=device))
-        rate = options.learning_rate or (3e-4 if self._sharpens and not config.backbone else 1e-4)
+        # Stored features are good already, and at a higher rate the adapter learns the training videos by heart.
+        rate = options.learning_rate or (2e-5 if self._sharpens and not config.backbone else 1e-4)
         kind = torch.optim.AdamW if self._sharpens else torch.optim.Adam
         self.optimizer = kind(self.parameters(), rate, weight_decay=0.01, fused=True)
 
@@ -171,7 +172,7 @@ def train_verifier(
     objective = _Verification(
         Verifier(store, feature, hardware, network=network, blend=1.0, normalise=normalise), train, val, options
     )
-    epochs = options.epochs or (60 if options.recipe == "paper" else 12)
+    epochs = options.epochs or (60 if options.recipe == "paper" else 8)
     history = fit(
         objective,
         hardware,

@@ -29,6 +29,7 @@ def extraction(
     videos: Path,
     feature: str = "clip",
     limit: int | None = None,
+    frames: int | None = None,
     keep: Path | None = None,
     device: str = "cpu",
     precision: Precision = "auto",
@@ -39,7 +40,7 @@ def extraction(
     """
     with tempfile.TemporaryDirectory() as scratch:
         store = Store(keep or scratch, create=True)
-        [recipe] = settle_recipes(store, [feature], {})
+        [recipe] = settle_recipes(store, [feature], {"frames": frames} if frames else {})
         extractor = Extractor(store, [recipe], Hardware(device, precision))
         work = plan(store, find_videos([videos])[:limit], [recipe.name]).work
         pipeline, framing = library_pipeline(recipe.spec), extractor.requests[recipe.name].framing

@@ -78,7 +78,7 @@ class BagOfWords(nn.Module):
         self.bias = nn.Parameter(torch.zeros(width))
 
     def forward(self, numbers: Tensor) -> Tensor:
-        return functional.embedding_bag(numbers, self.weight, mode="sum", padding_idx=0) + self.bias
+        return functional.embedding_bag(numbers, self.weight, mode="sum", padding_idx=0).add_(self.bias)
 
 
 class _Vector(nn.Module):

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from reelseek.fusion.heads.attention_mix import AttentionMix
 from reelseek.fusion.heads.inputs import InputShape, Tile, projection, reader
 
 
@@ -64,12 +65,9 @@ class Laff(Side):
 
     def attend(self, inputs: Sequence[Any]) -> tuple[Tensor, Tensor]:
         """The fused vectors, and the ``(batch, spaces, features)`` weights."""
-        parts = [part.unflatten(1, self.score.shape) for part in self._each(self.transforms, inputs)]
-        weights = torch.stack([(part * self.score).sum(-1) for part in parts], -1).softmax(-1)
-        fused = parts[0] * weights[..., :1]
-        for number, part in enumerate(parts[1:], 1):
-            fused = torch.addcmul(fused, part, weights[..., number, None])
-        return self._unit(fused), weights
+        parts = [part.float().unflatten(1, self.score.shape) for part in self._each(self.transforms, inputs)]
+        fused, weights = AttentionMix.apply(self.score, *parts)
+        return fused, weights.squeeze(-1).permute(1, 2, 0)
 
     def forward(self, inputs: Sequence[Any]) -> Tensor:
         return self.attend(inputs)[0]
