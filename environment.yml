@@ -27,7 +27,7 @@ dependencies:
       - python-multipart>=0.0.18
       - ray>=2.50
       - regex>=2024
-      - rich>=13
+      - rich>=14.1
       - safetensors>=0.4
       - scikit-image>=0.24
       - scipy>=1.12

@@ -26,7 +26,7 @@ def show_progress() -> Iterator[None]:
 @contextmanager
 def task(description: str, total: float, unit: str) -> Iterator[Advance]:
     """Yield ``advance(amount, note)``. A terminal gets a bar; a log file gets a line now and then."""
-    if not _shown.get():
+    if not (total and _shown.get()):
         yield lambda amount, note: None
         return
     started = logged = time.monotonic()

@@ -26,7 +26,6 @@ from reelseek.fusion.training import covering_features, training_sets
 from reelseek.store.store import Store
 
 FRAMES_A_VIDEO = 8
-_LOGIT_SCALE = 100
 
 
 class _FineTuning(Objective):
@@ -50,6 +49,7 @@ class _FineTuning(Objective):
         )
         self.model = pretrained.module.to(self._device).requires_grad_(True)
         self._pretrained, self._sets, self._frames = pretrained, sets, frames
+        self._logit_scale = float(pretrained.module.state_dict()["logit_scale"].exp())
         self._batch_size = options.batch_size or (64 if self._device.type == "cuda" else 16)
         rate = options.learning_rate or 1e-6
         if self._paper:
@@ -78,7 +78,7 @@ class _FineTuning(Objective):
         if self._paper:
             return hardest_negative(texts[:, None], vectors[video_of, None], video_of)
         with torch.autocast(self._device.type, enabled=False):
-            return contrastive(_LOGIT_SCALE * texts @ vectors.T, video_of)
+            return contrastive(self._logit_scale * texts @ vectors.T, video_of)
 
     def validate(self, epoch: int) -> float:
         val = self._sets[1]

@@ -15,7 +15,7 @@ from reelseek.fusion.heads.head import Head, HeadConfig
 from reelseek.fusion.heads.inputs import InputShape
 from reelseek.fusion.loop import fit, training_device
 from reelseek.fusion.objectives import DefaultRecipe, PaperRecipe
-from reelseek.fusion.query_bank import as_bank
+from reelseek.fusion.query_bank import FEWEST_QUERIES, as_bank, generic_bank
 from reelseek.fusion.saved_model import ModelSlot, TrainReport
 from reelseek.fusion.scorer import PLAIN, Scorer, Tuning
 from reelseek.fusion.scorers import aligned_features, open_scorer
@@ -77,6 +77,7 @@ def train_head(
     _start_word_tables(head, inputs, word_vectors)
     trained = TrainedHead(head.to(training_device(hardware)), inputs)
     bank = as_bank(train.texts)
+    bank = bank if len(bank) >= FEWEST_QUERIES else bank + generic_bank()
     weights = (
         open_scorer(store, hardware, features=aligned, bank=bank, reader=reader).weights
         if aligned and not paper

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import faiss
 import numpy as np
@@ -144,11 +145,17 @@ class Layer:
 
     @classmethod
     def load(cls, folder: Path, name: str, *, writable: bool = False) -> "Layer":
-        """Memory-mapped, unless it is to be added to."""
+        """Memory-mapped and shared with whoever has it open, unless it is to be added to."""
+        if not writable and (shared := _open_layers.get(folder / name)):
+            return shared
         rows = np.asarray(np.load(folder / f"{name}.rows", mmap_mode="r"))
         maps = folder / f"{name}.projection"
         projection = Projection(**load_file(maps)) if maps.exists() else None
         index = faiss.read_index(str(folder / f"{name}.faiss"), 0 if writable else _MAPPED)
         if index.ntotal != len(rows):
             raise ValueError("an index and its table differ in length")
-        return cls(index, rows, projection)
+        layer = cls(index, rows, projection)
+        return layer if writable else _open_layers.setdefault(folder / name, layer)
+
+
+_open_layers: WeakValueDictionary[Path, Layer] = WeakValueDictionary()

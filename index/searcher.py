@@ -21,13 +21,15 @@ class Searcher:
     """A scorer with its index, as the store stood when it was made. Safe to share between threads."""
 
     def __init__(self, scorer: Scorer, hardware: Hardware) -> None:
-        self.scorer, self.index = scorer, current_index(scorer.store, scorer)
+        self.scorer = scorer
+        # The closure must not refer to `self`, or a replaced searcher would hold its memory until a collection.
+        self.index = index = current_index(scorer.store, scorer)
         device = hardware.torch_device
         gpu = device.index if device.type == "cuda" else None
 
         @lru_cache(8)
         def lookup(where: Filter, exact: bool) -> Lookup:
-            return Lookup(scorer, self.index, where.keys(scorer.features.values()), exact=exact, gpu=gpu)
+            return Lookup(scorer, index, where.keys(scorer.features.values()), exact=exact, gpu=gpu)
 
         self.lookup = lookup
 

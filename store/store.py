@@ -1,7 +1,7 @@
 """A store: a folder of features, with the models and indexes made from them."""
 
 import os
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -74,11 +74,14 @@ class Store:
     def define(self, name: str, identity: Identity) -> Identity:
         """Record what makes a feature, or check it against what is recorded."""
         with self.lock("features"):
-            if name not in self.feature_names():
+            recorded = self.identity(name) if name in self.feature_names() else None
+            if recorded:
+                check_same_identity(name, recorded, identity)
+                # An extraction fills in what an import left blank, so that later runs are held to it.
+                identity = replace(identity, **{aspect: had for aspect, had in asdict(recorded).items() if had})
+            if identity != recorded:
                 write_json(self.feature_folder(name) / _IDENTITY, asdict(identity))
-        recorded = self.identity(name)
-        check_same_identity(name, recorded, identity)
-        return recorded
+        return identity
 
     def feature(self, name: str) -> Feature:
         """The feature as it is now. While no shard has come or gone, this is the same object as last time."""

@@ -155,3 +155,13 @@ def test_a_weights_file_must_match_and_cannot_run_code(tmp_path):
 def test_only_encoder_classes_are_called():
     with pytest.raises(ReelseekError, match="is not an encoder"):
         load_encoder(Spec.parse("python:os:getcwd"), Hardware("cpu"))
+
+
+def test_a_tokenizer_without_its_files_is_an_error(tmp_path):
+    import transformers
+
+    from reelseek.extract.encoders.transformers_models import load_tokenizer
+
+    transformers.BertConfig().save_pretrained(tmp_path)
+    with pytest.raises(ReelseekError, match="Cannot load"):
+        load_tokenizer(str(tmp_path))

@@ -215,3 +215,11 @@ def test_vectors_that_overflow_fail_the_video(videos, folder, monkeypatch):
 def test_shards_of_a_job_array_cover_everything_once(videos, folder):
     assert sum(videos.extract(folder, features=COLOURS_FEATURE, shard=(part, 3)).done for part in range(3)) == 3
     assert ids(videos) == ["a.mp4", "b.mp4", "trips/c.mp4"]
+
+
+def test_extraction_takes_up_and_pins_an_imported_feature(videos, folder, put):
+    put(COLOURS_FEATURE, {"a": np.ones((2, len(COLOURS)))})
+    videos.extract(folder, fps=2)
+    assert (ids(videos), colours_of(videos, "a")) == (["a", "b.mp4", "trips/c.mp4"], ["red"] * 4)
+    with pytest.raises(ReelseekError, match="has sampling"):
+        videos.extract(folder, fps=1)

@@ -61,7 +61,7 @@ def test_the_index_follows_the_store_without_a_rebuild(videos, put):
 
 
 def test_a_damaged_index_is_made_again(filled):
-    expected = filled.search("red")
+    expected = Collection(filled.path, device="cpu").search("red")
     next(filled.path.glob("indexes/text/*.rows")).write_bytes(b"")
     assert Collection(filled.path, device="cpu").search("red") == expected
 

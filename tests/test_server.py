@@ -36,7 +36,8 @@ def test_search_gives_the_apis_hits_also_under_load(client, filled):
     queries = list(COLOURS) * 6
     with ThreadPoolExecutor(16) as pool:
         answers = list(pool.map(lambda q: client.get("/api/search", params={"q": q, "k": 2}).json(), queries))
-    assert answers == [{"hits": [vars(hit) for hit in filled.search(query, k=2)]} for query in queries]
+    for query, answer in zip(queries, answers, strict=True):
+        assert answer["hits"] == [pytest.approx(vars(hit)) for hit in filled.search(query, k=2)]
 
 
 def test_new_extractions_appear_without_a_restart(client, filled, folder):

@@ -97,6 +97,6 @@ def gpu(videos: Path, device: str = "cuda:0", large: bool = True) -> dict[str, A
         result["worst_cosine_to_cpu"] = float(np.sum(unit(vectors[:64]) * unit(expected.numpy()), 1).min())
         result["pipeline_frames_per_second"] = _pipeline_rate(extractor, videos, 2000)
         for kind in ("1080p", "1080p-long-gop", "4k-hevc") if large else ():
-            footage(videos, scratch / kind, kind, loops=8, files=1)
+            footage(videos, scratch / kind, kind, seconds=9 if "long" in kind else 3, loops=14, files=1)
             result[f"{kind}_frames_per_second"] = _pipeline_rate(extractor, scratch / kind, 2 * core_count())
     return result | {"laff_seconds_per_epoch": training(epochs=3, device=device)["seconds_per_epoch"]}

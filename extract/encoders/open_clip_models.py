@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from reelseek.core.errors import unknown
-from reelseek.extract.encoders.pretrained import Pretrained, fetch, hub_text
+from reelseek.extract.encoders.pretrained import Pretrained, fetch, hub_text, with_vocabulary
 from reelseek.extract.encoders.spec import PRESETS, Spec
 from reelseek.extract.encoders.tower import Blueprint, TowerConfig, fold_quick_gelu, patch_embedding
 from reelseek.extract.sampling import Framing
@@ -33,7 +33,7 @@ def load(spec: Spec) -> Pretrained:
 
     logging.getLogger("open_clip").setLevel(logging.CRITICAL)
     model = fetch(spec.model, create)
-    tokenizer = fetch(spec.model, lambda: open_clip.get_tokenizer(architecture))
+    tokenizer = fetch(spec.model, lambda: with_vocabulary(open_clip.get_tokenizer(architecture)))
     cfg = model.visual.preprocess_cfg
     height, width = (cfg["size"],) * 2 if isinstance(cfg["size"], int) else cfg["size"]
     squash = (height, width) if cfg["resize_mode"] == "squash" else None

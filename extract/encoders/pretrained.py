@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
@@ -81,9 +82,14 @@ def fetch(name: str, load: Callable[[], Loaded]) -> Loaded:
     raise ReelseekError(f"Cannot load the weights of '{name}': {first_line(failure)}") from failure
 
 
-def hub_text(repository: str, file: str) -> str:
-    from pathlib import Path
+def with_vocabulary(tokenizer: Loaded) -> Loaded:
+    """Offline and without its files, transformers makes an empty tokenizer instead of failing."""
+    if getattr(getattr(tokenizer, "tokenizer", tokenizer), "vocab_size", 1000) < 50:
+        raise FileNotFoundError("its tokenizer's vocabulary is missing")
+    return tokenizer
 
+
+def hub_text(repository: str, file: str) -> str:
     from huggingface_hub import hf_hub_download
 
     return Path(fetch(repository, lambda: hf_hub_download(repository, file))).read_text("utf-8")

@@ -8,7 +8,7 @@ import transformers
 from torch import Tensor
 
 from reelseek.core.errors import ReelseekError, abridge
-from reelseek.extract.encoders.pretrained import Pretrained, fetch, hub_text, load_weights_file
+from reelseek.extract.encoders.pretrained import Pretrained, fetch, hub_text, load_weights_file, with_vocabulary
 from reelseek.extract.encoders.spec import Spec
 from reelseek.extract.encoders.tower import Blueprint, TowerConfig, patch_embedding
 from reelseek.extract.sampling import Framing
@@ -34,7 +34,8 @@ def load_model(name: str, kind: Any = None) -> Any:
 
 
 def load_tokenizer(name: str) -> Any:
-    return fetch(name, lambda: transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False))
+    load = transformers.AutoTokenizer.from_pretrained
+    return fetch(name, lambda: with_vocabulary(load(name, trust_remote_code=False)))
 
 
 def load(spec: Spec) -> Pretrained:
