@@ -10,7 +10,7 @@ from reelseek.benchmarks.datasets import load_dataset
 from reelseek.benchmarks.evaluation import choose_bank, evaluate_captions, in_split, score
 from reelseek.benchmarks.processes import scratch_folder
 from reelseek.benchmarks.retrieval_suite import recalls
-from reelseek.core.arrays import offsets_of
+from reelseek.core.arrays import offsets_of, unit
 from reelseek.core.hardware import Hardware
 from reelseek.core.training_options import RETRIEVAL_HEADS, TrainOptions
 from reelseek.fusion.captions import CaptionSet, read_captions
@@ -55,11 +55,14 @@ def ablation(
 
 
 def fidelity(store: Path, captions: Path, feature: str = "clip") -> dict[str, Any]:
-    """How far the tuned path moves plain R@1. STORE is one that `extraction --keep` made."""
+    """How far the tuned path moves vectors and plain R@1. STORE is one that `extraction --keep` made."""
     opened, listed, names = Store(store), read_captions(captions), (feature, f"{feature}-float32")
     reports = [evaluate_captions(opened, listed, _CPU, split="all", plain=True, features=[name]) for name in names]
     tuned, reference = (report.text_to_video.r1 for report in reports)
-    return {"captions": len(listed), "r1": tuned, "float32_r1": reference, "shift": tuned - reference}
+    ours, theirs = map(opened.feature, names)
+    cosines = np.concatenate([np.sum(unit(ours.frames(n)[0]) * unit(theirs.frames(n)[0]), 1) for n in range(len(ours))])
+    gate = {"frames": len(cosines), "mean_cosine": float(cosines.mean()), "worst_cosine": float(cosines.min())}
+    return gate | {"captions": len(listed), "r1": tuned, "float32_r1": reference, "shift": tuned - reference}
 
 
 def long_videos(store: Path, annotations: Path, count: int = 20, feature: str = "clip") -> dict[str, Any]:

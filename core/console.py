@@ -55,6 +55,7 @@ def clock(seconds: float) -> str:
 
 def run_app(app: Callable[[], object]) -> None:
     """Run a command line with progress on, and with what the user can fix shown as one line."""
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     handler = logging.StreamHandler()
     handler.addFilter(logging.Filter("reelseek"))
     logging.basicConfig(format="%(message)s", handlers=[handler])

@@ -49,7 +49,7 @@ def read_captions(path: Path) -> list[Caption]:
             raise ReelseekError(f"{row.place}: the {empty} is empty.")
         if split and split.lower() not in _SPLITS:
             raise ReelseekError(f"{row.place}: the split is '{split}', not train, val or test.")
-        captions.append(Caption(video, text, split and split_name(split)))
+        captions.append(Caption(video, " ".join(text.split()), split and split_name(split)))
     if not captions:
         raise ReelseekError(f"No captions in '{path}'.")
     check_splits((caption.video, caption.split) for caption in captions)

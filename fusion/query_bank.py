@@ -33,7 +33,7 @@ def as_bank(queries: Sequence[str]) -> list[str]:
 def read_queries(path: Path) -> list[str]:
     if not (queries := read_list(path, "query", QUERY_HEADINGS)):
         raise ReelseekError(f"No queries in '{path}'.")
-    return queries
+    return [" ".join(query.split()) for query in queries]
 
 
 def read_bank(source: str | Path) -> list[str]:

@@ -10,6 +10,8 @@ from reelseek.store.feature import Feature
 
 # A span takes in the frames beside the best that lie within this share of the scores' range below it.
 _SPAN_DROP = 0.35
+# Or within this much, so that an unchanging scene is not cut up by its noise.
+_SPAN_NOISE = 0.015
 # A neighbouring segment continues a moment if it scores within this share of the range among those fetched.
 _MERGE_DROP = 0.5
 
@@ -71,6 +73,6 @@ def best_span(seconds: Array, scores: Array, start: float, end: float) -> tuple[
     if len(seconds) < 2:
         return start, end
     peak = int(scores.argmax())
-    weak = np.flatnonzero(scores < scores[peak] - _SPAN_DROP * (scores[peak] - scores.min()))
+    weak = np.flatnonzero(scores < scores[peak] - max(_SPAN_DROP * (scores[peak] - scores.min()), _SPAN_NOISE))
     first, stop = weak[weak < peak].max(initial=-1) + 1, weak[weak > peak].min(initial=len(scores))
     return float(seconds[first]), float(seconds[stop]) if stop < len(scores) else max(end, float(seconds[-1]))

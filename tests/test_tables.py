@@ -93,7 +93,7 @@ cells = st.text(st.characters(exclude_categories=("Cs", "Cc", "Cf")), min_size=1
 )
 def test_any_cells_survive(tmp_path, rows, separator, encoding):
     (tmp_path / "a.csv").write_bytes(table([HEADER[:2], *rows], separator).encode(encoding))
-    assert read_captions(tmp_path / "a.csv") == [Caption(*row) for row in rows]
+    assert read_captions(tmp_path / "a.csv") == [Caption(video, " ".join(text.split())) for video, text in rows]
 
 
 @pytest.mark.parametrize(

@@ -209,7 +209,7 @@ def test_clip_ft_under_torchrun_becomes_an_encoder(videos, tmp_path, torchrun):
     for split in ("train", "val"):
         for colour in COLOURS:
             colour_video(tmp_path / "in" / f"{split}-{colour}.mp4", (colour, 1))
-            rows += [f"{split}-{colour},{colour},{split}"] * (200 if split == "train" else 1)
+            rows += [f"{split}-{colour},{colour},{split}"] * (100 if split == "train" else 1)
     (tmp_path / "c.csv").write_text("\n".join(rows))
     videos.extract(tmp_path / "in", features=f"tiny=open_clip:local-dir:{tiny}")
     options = ["--head=clip-ft", "--name=ft", "--learning-rate=1e-3", "--batch-size=8", "--epochs=6"]

@@ -24,9 +24,9 @@ from reelseek.extract.photographs import sample_pictures
 from reelseek.extract.sampling import Framing
 
 _LAYOUT_VERSION = 1
-# int8 is used only for weights that have passed the fidelity gate on real footage. Each lists the
-# blocks whose second MLP layer had to be spared to pass.
-_INT8_APPROVED = {PRESETS["clip"]: (), PRESETS["siglip"]: (0, 10)}
+# int8 is used only for weights that have passed the fidelity gate on real footage. Each lists what
+# had to be spared to pass: noise in CLIP's first block, for one, can change what it recognises in a frame.
+_INT8_APPROVED = {PRESETS["clip"]: ("0",), PRESETS["siglip"]: ("0.fc2", "10.fc2")}
 _CALIBRATION_PICTURES = 62
 _PROBE_TEXTS = ("a dog catches a frisbee", "It's 9/11 <b>Café</b> &amp; co.", "猫 in a box " * 40)
 _REFERENCE = Hardware("cpu", "float32")

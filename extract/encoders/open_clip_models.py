@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from reelseek.core.errors import unknown
-from reelseek.extract.encoders.pretrained import Pretrained, fetch, hub_text, with_vocabulary
+from reelseek.extract.encoders.pretrained import Pretrained, fetch, hub_text, load_weights_file, with_vocabulary
 from reelseek.extract.encoders.spec import PRESETS, Spec
 from reelseek.extract.encoders.tower import Blueprint, TowerConfig, fold_quick_gelu, patch_embedding
 from reelseek.extract.sampling import Framing
@@ -33,6 +33,8 @@ def load(spec: Spec) -> Pretrained:
 
     logging.getLogger("open_clip").setLevel(logging.CRITICAL)
     model = fetch(spec.model, create)
+    if spec.weights_file and tag is None:
+        load_weights_file(model, spec.weights_file)  # For these, open_clip ignores `pretrained`.
     tokenizer = fetch(spec.model, lambda: with_vocabulary(open_clip.get_tokenizer(architecture)))
     cfg = model.visual.preprocess_cfg
     height, width = (cfg["size"],) * 2 if isinstance(cfg["size"], int) else cfg["size"]

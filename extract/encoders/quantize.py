@@ -27,11 +27,11 @@ class _Seen:
     mean: list[Tensor]
 
 
-def quantize(blueprint: Blueprint, samples: Tensor, levels: int, spared: Sequence[int] = ()) -> Blueprint:
+def quantize(blueprint: Blueprint, samples: Tensor, levels: int, spared: Sequence[str] = ()) -> Blueprint:
     """Quantize to weights in ``-levels..levels``, calibrated on ``samples``.
 
     The patch embedding and the last block stay as they are: they cost little and are the most sensitive.
-    So does the second MLP layer of the ``spared`` blocks.
+    So do the ``spared`` blocks, such as ``0``, and second MLP layers, such as ``10.fc2``.
     """
     seen, tensors = _observe(blueprint, samples), dict(blueprint.tensors)
 
@@ -44,7 +44,7 @@ def quantize(blueprint: Blueprint, samples: Tensor, levels: int, spared: Sequenc
         tensors.update({f"{name}.weight": codes.to(torch.int8), f"{name}.scale": scale, f"{name}.bias": bias})
 
     def smooth(name: str, feeder: str, rows: slice, offset: float) -> None:
-        """Make some rows of ``feeder`` give codes, and ``name`` take them."""
+        """Make some rows of ``feeder`` give evened-out values around ``offset``, and ``name`` take them."""
         low, high = torch.stack(seen[name].low).amin(0), torch.stack(seen[name].high).amax(0)
         centre, reach = (high + low) / 2, (high - low) / 2 * _HEADROOM + 1e-4
         weight = tensors[f"{name}.weight"]
@@ -55,15 +55,17 @@ def quantize(blueprint: Blueprint, samples: Tensor, levels: int, spared: Sequenc
         shift[rows] = (shift[rows] - centre) / step + offset
         tensors.update({f"{feeder}.weight": gain, f"{feeder}.bias": shift})
         tensors[f"{name}.bias"] = tensors[f"{name}.bias"] + weight @ centre
-        round_weights(name, weight * step, (torch.stack(seen[name].mean).mean(0) - centre) / step, 128)
+        round_weights(name, weight * step, (torch.stack(seen[name].mean).mean(0) - centre) / step, int(offset))
 
     width = tensors["position"].shape[1]
     for n in range(blueprint.config.blocks - 1):
+        if str(n) in spared:
+            continue
         # Attention averages its values, so scaling and shifting them does the same to its output.
         smooth(f"{n}.out", f"{n}.qkv", slice(2 * width, None), 0)
         smooth(f"{n}.qkv", f"{n}.norm1", slice(None), 128.5)
         smooth(f"{n}.fc1", f"{n}.norm2", slice(None), 128.5)
-        if n in spared:
+        if f"{n}.fc2" in spared:
             continue
         name, floor = f"{n}.fc2", ACTIVATION_FLOOR[blueprint.config.activation]
         # Channels that often peak would set every token's step, so they are damped.

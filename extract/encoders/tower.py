@@ -75,18 +75,14 @@ class Tower:
         self._sum_dtype = torch.float32 if self.device.type == "cpu" else self._dtype
         self._source = blueprint.tensors
         self.layers: dict[str, Callable[[Tensor], Tensor]] = {}
+        self._late_bias: dict[str, Tensor] = {}
         last = f"{self.config.blocks - 1}."
         for name in (key.removesuffix(".weight") for key in self._source if key.endswith(".weight")):
             if name != f"{last}qkv":
                 self.layers[name] = self._layer(name, narrow=name.startswith((last, "head")))
         self._position, self._tokens = self._get("position"), self._source.get("tokens")
         self._last_qkv = self._get(f"{last}qkv.weight").chunk(3), self._get(f"{last}qkv.bias").chunk(3)
-        self._int8 = "0.qkv.scale" in self._source
-        self._int8_fc2 = {
-            n: (self._get(f"{n}.damping"), self._get(f"{n}.fc2.bias"))
-            for n in range(self.config.blocks)
-            if f"{n}.damping" in self._source
-        }
+        self._damping = {name: self._get(name) for name in self._source if name.endswith("damping")}
         del self._source
 
     def _get(self, name: str) -> Tensor:
@@ -99,9 +95,12 @@ class Tower:
             gain, eps = self._get(f"{name}.weight"), self.config.eps
             return lambda x: torch.layer_norm(x, gain.shape, gain, bias, eps)
         if weight.dtype == torch.int8:
-            # The second MLP layer's input is scaled row by row, so its bias is added afterwards.
             scale, output = self._get(f"{name}.scale"), self._dtype if name.endswith("qkv") else torch.float32
-            return Int8Linear(weight, scale, None if name.endswith("fc2") else bias, activation, output)
+            if name.endswith(("out", "fc2")):
+                # These layers' inputs are scaled row by row, so their own bias is added afterwards.
+                self._late_bias[name] = bias
+                bias = -128 * name.endswith("out") * scale * weight.sum(1)
+            return Int8Linear(weight, scale, bias, activation, output)
         weight = weight.to(self.device, self._sum_dtype if narrow else self._dtype)
         return Linear(weight, bias, activation, packed=self._packed and not narrow).forward
 
@@ -111,7 +110,7 @@ class Tower:
         if "pre_norm" in self.layers:
             x = self.layers["pre_norm"](x)
         for number in range(self.config.blocks - 1):
-            (self._int8_block if self._int8 else self._block)(x, number)
+            (self._int8_block if f"{number}.out" in self._late_bias else self._block)(x, number)
         pooled = self._last_block(x)
         for name in ("final_norm", "head"):
             pooled = self.layers[name](pooled) if name in self.layers else pooled
@@ -148,20 +147,23 @@ class Tower:
         x += layers[f"{n}.fc2"](layers[f"{n}.fc1"](layers[f"{n}.norm2"](x))).to(x.dtype)
 
     def _int8_block(self, x: Tensor, n: int) -> None:
-        """The norms and the value projection have been rescaled to give codes directly: see ``quantize``."""
+        """The norms have been rescaled to give codes directly: see ``quantize``."""
         layers = self.layers
         qkv = layers[f"{n}.qkv"](_codes(layers[f"{n}.norm1"](x).clamp_(0, 255)))
-        x += layers[f"{n}.out"](_codes(self._attend(qkv).float().add_(128.5).clamp_(0, 255)))
+        # A few tokens, such as those that read text, have values many times the rest's. Each gets its own step.
+        mixed = self._attend(qkv).float()
+        step = mixed.abs().amax(-1, keepdim=True).clamp_(min=1e-6).div_(127)
+        self._add_stepped(x, f"{n}.out", mixed.mul_(1 / step).add_(128.5), step)
         hidden = layers[f"{n}.fc1"](_codes(layers[f"{n}.norm2"](x).clamp_(0, 255)))
-        if n not in self._int8_fc2:
+        if (damping := self._damping.get(f"{n}.damping")) is None:
             x += layers[f"{n}.fc2"](hidden).float()
             return
-        # A few tokens have activations many times the rest's, so each token gets its own step.
         floor = ACTIVATION_FLOOR[self.config.activation]
-        damping, bias = self._int8_fc2[n]
         step = hidden.mul_(damping).amax(-1, keepdim=True).clamp_(min=0).add_(floor).div_(255)
-        x += layers[f"{n}.fc2"](_codes(hidden.mul_(1 / step).add_(floor / step + 0.5))).mul_(step)
-        x += bias
+        self._add_stepped(x, f"{n}.fc2", hidden.mul_(1 / step).add_(floor / step + 0.5), step)
+
+    def _add_stepped(self, x: Tensor, name: str, levels: Tensor, step: Tensor) -> None:
+        x += self.layers[name](_codes(levels)).mul_(step).add_(self._late_bias[name])
 
     def _last_block(self, x: Tensor) -> Tensor:
         """Only one token is read out, so its query is moved to the inputs instead of making every key and value."""
