@@ -1,6 +1,8 @@
 """The same extractor on Ray: an actor for each GPU or CPU node, all committing to a shared folder."""
 
+import contextlib
 import os
+import sys
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -70,7 +72,6 @@ class Cluster:
     def __init__(self, address: str, store: Store, recipes: Sequence[Recipe], hardware: Hardware) -> None:
         with mock.patch.dict(os.environ, PRIVATE_RAY if address == "local" else {"RAY_USAGE_STATS_ENABLED": "0"}):
             self._ray, self._owned = _connect(address)
-        ray = self._ray
         self._setup = (
             store.root,
             recipes,
@@ -80,10 +81,10 @@ class Cluster:
         try:
             for shape in list(self._actor_shapes(hardware)):
                 self._start_actor(shape)
-            ray.get(ray.wait(list(self._running))[0])
+            self._ray.get(self._ray.wait(list(self._running))[0])
         except BaseException as error:
             self._close()
-            raise _plain(error) from error
+            raise _plain(error) from None
         self._revisions = {recipe.name: store.feature(recipe.name).last_revision for recipe in recipes}
 
     def _actor_shapes(self, hardware: Hardware) -> Iterator[tuple[int, int]]:
@@ -101,12 +102,12 @@ class Cluster:
         self._running[actor.load.remote()] = actor, shape, None
 
     def run(self, work: Sequence[Work], on_progress: OnProgress) -> Outcome:
-        try:
-            return self._run(list(_tasks(work, len(self._running))), on_progress)
-        except self._ray.exceptions.RayTaskError as error:
-            raise _plain(error) from error
-        finally:
-            self._close()
+        # Ray prints its news of lost nodes, and stdout is for results.
+        with contextlib.redirect_stdout(sys.stderr):
+            try:
+                return self._run(list(_tasks(work, len(self._running))), on_progress)
+            finally:
+                self._close()
 
     def _run(self, tasks: list[Sequence[Work]], on_progress: OnProgress) -> Outcome:
         ray, outcome = self._ray, Outcome()
@@ -127,6 +128,8 @@ class Cluster:
             actor, shape, task = self._running.pop(ready[0])
             try:
                 result = ray.get(ready[0])
+            except ray.exceptions.RayTaskError as error:
+                raise _plain(error) from error
             except (ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError) as error:
                 losses[-1 if task is None else task] += 1
                 if losses[-1 if task is None else task] > _MOST_LOSSES_A_TASK:

@@ -138,14 +138,19 @@ def _private_mb(pid: int) -> float:
     )
 
 
+def _blended(ids: list[str]) -> list[str]:
+    """Without the extracted videos, whose ids have an extension."""
+    return [video for video in ids if "." not in video]
+
+
 def load(store: Path, captions: Path, videos: Path, clients: int = 32, seconds: int = 60) -> dict[str, Any]:
     """CLIENTS query a server on loopback while VIDEOS are extracted into its STORE, which `search --keep` made.
 
-    An answer is wrong if, the new videos aside, it is not the start of the answer from before the load.
+    An answer is wrong if, extracted videos aside, it is not the start of the answer from before the load.
     """
     texts = as_bank(read_queries(captions))[:_QUERIES]
     with serving(store, "--device", "cpu") as (port, pid):
-        expected = dict(zip(texts, map(Client(port).search, texts), strict=True))
+        expected = {text: _blended(Client(port).search(text)) for text in texts}
         before, deadline = json.loads(Client(port).get("health"))["videos"], time.monotonic() + seconds
 
         def ask(number: int) -> list[tuple[float, str]]:
@@ -153,7 +158,7 @@ def load(store: Path, captions: Path, videos: Path, clients: int = 32, seconds: 
             while (started := time.monotonic()) < deadline:
                 try:
                     text = texts[random.integers(len(texts))]
-                    old = [video for video in client.search(text) if "." not in video]
+                    old = _blended(client.search(text))
                     verdict = "right" if old == expected[text][: len(old)] else "wrong"
                 except (OSError, http.client.HTTPException):
                     client, verdict = Client(port), "error"

@@ -6,8 +6,11 @@ import threading
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
+import torch
+
 from reelseek.api.collection import Collection
 from reelseek.core.errors import ReelseekError
+from reelseek.core.hardware import core_count
 from reelseek.index.filters import Filter
 from reelseek.index.hits import Hit
 from reelseek.index.searcher import Searcher
@@ -79,6 +82,8 @@ class LiveSearch:
                 self._answer_batch(batch)
 
     def _answer_batch(self, batch: list[Query]) -> None:
+        # A queue means that the cores are in demand, and threads that wait on each other then stall for seconds.
+        torch.set_num_threads(core_count() if len(batch) == 1 else max(core_count() // 2, 1))
         try:
             searcher = self.searcher
             vectors = searcher.encode([query.text for query in batch])
