@@ -14,13 +14,7 @@ Pairs = Iterable[tuple[str, str]]
 IsStored = Callable[[str], bool]
 
 _SPLITS = ("train", "val", "test")
-_COLLECTIONS = {
-    "msrvtt-1ka": "msrvtt1ka",
-    "msrvtt": "msrvtt10k",
-    "msvd": "msvd",
-    "tgif": "tgif",
-    "vatex": "vatex_",
-}
+_COLLECTIONS = {"msrvtt-1ka": "msrvtt1ka", "msrvtt": "msrvtt10k", "msvd": "msvd", "tgif": "tgif", "vatex": "vatex_"}
 
 
 def load_dataset(name: str, annotations: Path, is_stored: IsStored = lambda name: False) -> list[Caption]:

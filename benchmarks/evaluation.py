@@ -111,8 +111,5 @@ def score(
         )
         write_run(trec_run, ranked)
         write_qrels(Path(f"{trec_run}.qrels"), ((f"q{n + 1}", matched.ids[v]) for n, v in enumerate(matched.video_of)))
-    directions = (
-        metrics.text_to_video(scores, matched.video_of),
-        metrics.video_to_text(scores, matched.video_of),
-    )
+    directions = (metrics.text_to_video(scores, matched.video_of), metrics.video_to_text(scores, matched.video_of))
     return RetrievalReport(*directions, len(matched.ids), list(scorer.features), bank, seen)

@@ -32,10 +32,7 @@ class CurvePoint:
 def explain(store: Store, captions: Sequence[Caption], model: str, split: str, hardware: Hardware) -> Explanation:
     scorer = open_scorer(store, hardware, model=model)
     matched = CaptionSet.of(in_split(store, with_validation(captions), split, model), list(scorer.features.values()))
-    sides = (
-        video_attention(scorer, matched.keys, matched.ids),
-        text_attention(scorer, matched.texts, keep=True),
-    )
+    sides = (video_attention(scorer, matched.keys, matched.ids), text_attention(scorer, matched.texts, keep=True))
     return Explanation(*sides, scorer.tuning.blend)
 
 

@@ -94,10 +94,7 @@ def avs(
     else:
         # NIST's judgements put a 1 before each topic's number.
         write_run(run, ((f"1{topic}", ranked) for topic, ranked in rankings.items()))
-    result: dict[str, Any] = {
-        "topics": len(queries),
-        "published_laff_xinfap": published.AVS.get(min(queries)),
-    }
+    result: dict[str, Any] = {"topics": len(queries), "published_laff_xinfap": published.AVS.get(min(queries))}
     if qrels is not None:
         judged = read_avs_qrels(qrels)
         scores = [
@@ -106,8 +103,5 @@ def avs(
         if not scores:
             raise ReelseekError(f"'{qrels}' judges none of these topics.")
         means = np.random.default_rng(0).choice(scores, (1000, len(scores))).mean(1)
-        result |= {
-            "xinfap": float(np.mean(scores)),
-            "xinfap_interval": np.percentile(means, [2.5, 97.5]).tolist(),
-        }
+        result |= {"xinfap": float(np.mean(scores)), "xinfap_interval": np.percentile(means, [2.5, 97.5]).tolist()}
     return result

@@ -131,18 +131,7 @@ def extract_on_two_nodes(store: Path, videos: Path, feature: str, *, kill: bool)
     # Ray's loopback mode refuses a second node. Out of that mode it swaps 127.0.0.1 for a public address, but not .2.
     del settings["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"]
     with _two_nodes(settings) as (address, second), ThreadPoolExecutor(1) as pool:
-        arguments = (
-            "extract",
-            videos,
-            "--features",
-            feature,
-            "--store",
-            store,
-            "--ray",
-            address,
-            "--device",
-            "cpu",
-        )
+        arguments = ("extract", videos, "--features", feature, "--store", store, "--ray", address, "--device", "cpu")
         driver, killed_at = pool.submit(reelseek, *arguments, environment=settings), 0
         while kill and not driver.done() and not (killed_at := _stored(store)):
             time.sleep(0.05)

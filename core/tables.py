@@ -19,18 +19,7 @@ _HEADER_WITHIN_LINES = 30
 Columns = Mapping[str, Sequence[str]]
 """Each wanted column, with the other headings that it goes by."""
 
-VIDEO_HEADINGS = (
-    "video",
-    "video_name",
-    "videoid",
-    "vid",
-    "clip",
-    "clip_id",
-    "file",
-    "filename",
-    "path",
-    "id",
-)
+VIDEO_HEADINGS = ("video", "video_name", "videoid", "vid", "clip", "clip_id", "file", "filename", "path", "id")
 
 
 @dataclass(frozen=True)

@@ -72,11 +72,7 @@ class Cluster:
     def __init__(self, address: str, store: Store, recipes: Sequence[Recipe], hardware: Hardware) -> None:
         with mock.patch.dict(os.environ, PRIVATE_RAY if address == "local" else {"RAY_USAGE_STATS_ENABLED": "0"}):
             self._ray, self._owned = _connect(address)
-        self._setup = (
-            store.root,
-            recipes,
-            Hardware("cpu" if hardware.device == "cpu" else "auto", hardware.precision),
-        )
+        self._setup = (store.root, recipes, Hardware("cpu" if hardware.device == "cpu" else "auto", hardware.precision))
         self._running: dict[Any, tuple[Any, tuple[int, int], int | None]] = {}
         try:
             for shape in list(self._actor_shapes(hardware)):

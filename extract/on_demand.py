@@ -40,10 +40,7 @@ def stored_entry(feature: Feature, name: PathLike) -> Entry | None:
     path = Path(name).expanduser().resolve()
     for position in np.flatnonzero(feature.column("mtime_ns") == path.stat().st_mtime_ns).tolist():
         entry = feature.entry(position)
-        if (entry.video.path, entry.video.size) == (
-            str(path),
-            path.stat().st_size,
-        ) and entry.status <= Status.PARTIAL:
+        if (entry.video.path, entry.video.size) == (str(path), path.stat().st_size) and entry.status <= Status.PARTIAL:
             return entry
     return None
 

@@ -62,11 +62,5 @@ class Track:
             return Entry(video, Status.FAILED, cause or "no frame could be decoded")
         frames, status = self._frames(len(self._seconds)), Status.PARTIAL if cause else Status.DONE
         return Entry(
-            video,
-            status,
-            cause,
-            duration_seconds,
-            frames,
-            np.array(self._seconds),
-            self._identity.pool(frames),
+            video, status, cause, duration_seconds, frames, np.array(self._seconds), self._identity.pool(frames)
         )

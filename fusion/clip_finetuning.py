@@ -42,11 +42,7 @@ class _FineTuning(Objective):
         hardware: Hardware,
     ) -> None:
         super().__init__()
-        self._device, self._hardware, self._paper = (
-            training_device(hardware),
-            hardware,
-            options.recipe == "paper",
-        )
+        self._device, self._hardware, self._paper = (training_device(hardware), hardware, options.recipe == "paper")
         self.model = pretrained.module.to(self._device).requires_grad_(True)
         self._pretrained, self._sets, self._frames = pretrained, sets, frames
         self._logit_scale = float(pretrained.module.state_dict()["logit_scale"].exp())
@@ -90,13 +86,7 @@ class _FineTuning(Objective):
 
 
 def finetune_clip(
-    store: Store,
-    captions: Sequence[Caption],
-    name: str,
-    options: TrainOptions,
-    hardware: Hardware,
-    *,
-    overwrite: bool,
+    store: Store, captions: Sequence[Caption], name: str, options: TrainOptions, hardware: Hardware, *, overwrite: bool
 ) -> TrainReport:
     """Start from the encoder of the first open_clip feature, and read the files that it was extracted from."""
     features = covering_features(store, [c.video for c in captions if c.split != "test"], options.features)

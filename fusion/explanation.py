@@ -56,23 +56,12 @@ class Explanation:
         """Write videos.csv, queries.csv and weights.png."""
         with figure_at(folder / "weights.png", 9, 3.2) as figure:
             sides = zip(
-                figure.subplots(1, 2),
-                ("video", "query"),
-                ("videos", "queries"),
-                (self.video, self.text),
-                strict=True,
+                figure.subplots(1, 2), ("video", "query"), ("videos", "queries"), (self.video, self.text), strict=True
             )
             for axes, item, items, side in sides:
-                write_csv(
-                    folder / f"{items}.csv",
-                    [{item: name, **side.row(n)} for n, name in enumerate(side.items)],
-                )
+                write_csv(folder / f"{items}.csv", [{item: name, **side.row(n)} for n, name in enumerate(side.items)])
                 axes.boxplot(
-                    side.weights,
-                    tick_labels=side.features,
-                    orientation="horizontal",
-                    showmeans=True,
-                    showfliers=False,
+                    side.weights, tick_labels=side.features, orientation="horizontal", showmeans=True, showfliers=False
                 )
                 axes.set(xlim=(0, 1), xlabel="attention weight", title=f"{len(side.items):,} {items}")
 

@@ -63,13 +63,7 @@ class ModelSlot:
     ) -> TrainReport:
         """The weights are written first, under a name of their own, so the switch to them is atomic."""
         best, seconds = best_epoch(history), [epoch.seconds for epoch in history[1:]] or [0.0]
-        figures = (
-            len(history) - 1,
-            float(np.median(seconds)),
-            best.epoch,
-            best.validation,
-            history[0].validation,
-        )
+        figures = (len(history) - 1, float(np.median(seconds)), best.epoch, best.validation, history[0].validation)
         report = TrainReport(self._name, self._head, *figures, str(self.folder))
         if not is_leader():
             return report
@@ -78,12 +72,7 @@ class ModelSlot:
             save_file({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, aside)
             aside.chmod(self.folder.stat().st_mode & 0o666)
         _save_curves(self.folder, history)
-        record = {
-            "kind": kind,
-            "weights": weights.name,
-            "checksum": fingerprint(weights),
-            "recipe": self._recipe,
-        }
+        record = {"kind": kind, "weights": weights.name, "checksum": fingerprint(weights), "recipe": self._recipe}
         write_record(self._store, self._name, {**record, "report": asdict(report), **details})
         for old in set(self.folder.glob("*.safetensors")) - {weights}:
             old.unlink()

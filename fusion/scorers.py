@@ -61,13 +61,7 @@ def open_scorer(
             raise ReelseekError("A trained model fixes its own features, so --plain and --features do not go with it.")
         record = read_record(store, model, "retrieval")
         head = TrainedHead.restore(record, read_weights(store, model, record), hardware.torch_device)
-        details = (
-            record["aligned"],
-            Tuning(**record["tuning"]),
-            bank or record["bank"],
-            head,
-            str(record["checksum"]),
-        )
+        details = (record["aligned"], Tuning(**record["tuning"]), bank or record["bank"], head, str(record["checksum"]))
         return Scorer(f"model-{model}", store, reader, *details)
     if not (names := aligned_features(store, features)):
         raise ReelseekError(

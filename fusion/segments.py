@@ -79,8 +79,7 @@ def padded_frames(feature: Feature, segments: Array, most: int = MOST_FRAMES) ->
     """``(segments, frames, dim) float16``, thinned evenly to ``most``, and the mask of rows that are real."""
     rows = []
     for position, start, end in zip(
-        *(a.tolist() for a in (feature.find(segments["key"]), segments["start"], segments["end"])),
-        strict=True,
+        *(a.tolist() for a in (feature.find(segments["key"]), segments["start"], segments["end"])), strict=True
     ):
         frames = (
             rows_between(feature, position, start, end)[0] if position >= 0 else np.empty((0, feature.identity.dim))

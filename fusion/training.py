@@ -86,12 +86,7 @@ def train_head(
     scorer = Scorer(name, store, reader, weights, PLAIN if paper else Tuning(), bank, trained)
     objective = (PaperRecipe if paper else DefaultRecipe)(scorer, train, val, options)
     history = fit(
-        objective,
-        hardware,
-        slot.checkpoint,
-        epochs=objective.epochs,
-        patience=objective.patience,
-        seed=options.seed,
+        objective, hardware, slot.checkpoint, epochs=objective.epochs, patience=objective.patience, seed=options.seed
     )
     identities |= {each.source: asdict(store.identity(each.source)) for each in inputs if each.kind == "aligned"}
     details = {"options": asdict(options), "features": identities, "aligned": dict(weights), "bank": bank}

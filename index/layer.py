@@ -59,8 +59,7 @@ class Layer:
             raise ReelseekError("Leave IDMap out of the factory string: reelseek keeps the ids itself.")
         try:
             layer = cls(
-                faiss.index_factory(vectors.shape[1], factory, faiss.METRIC_INNER_PRODUCT),
-                projection=projection,
+                faiss.index_factory(vectors.shape[1], factory, faiss.METRIC_INNER_PRODUCT), projection=projection
             )
             if layer.lists:
                 layer.lists.cp.niter, layer.lists.cp.min_points_per_centroid = 6, 1

@@ -70,15 +70,7 @@ class Likeness:
 
 
 def search_like(
-    store: Store,
-    feature: Feature,
-    label: str,
-    example: Entry,
-    k: int,
-    where: Filter,
-    *,
-    exact: bool,
-    all_moments: bool,
+    store: Store, feature: Feature, label: str, example: Entry, k: int, where: Filter, *, exact: bool, all_moments: bool
 ) -> list[Hit]:
     """The videos most like ``example``, which is left out if it is one of them."""
     space, query = Likeness(feature), unit(example.pooled)

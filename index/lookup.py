@@ -36,13 +36,7 @@ class Lookup:
     """Searches an index, or with ``keys`` only those videos' rows. ``exact`` scores every row from the store."""
 
     def __init__(
-        self,
-        space: Space,
-        index: Index,
-        keys: Array | None = None,
-        *,
-        exact: bool = False,
-        gpu: int | None = None,
+        self, space: Space, index: Index, keys: Array | None = None, *, exact: bool = False, gpu: int | None = None
     ) -> None:
         self._space, self._effort, self._exact, self._gpu = space, index.effort, exact, gpu
         self._parts = []
@@ -75,10 +69,7 @@ class Lookup:
             return self._scored(layer.rows if part.allowed is None else layer.rows[part.allowed], query)
         # A filter leaves fewer rows in each list, so more lists are needed for the same recall.
         probes = round(self._effort.probes * len(layer.rows) / max(part.count, 1))
-        fetch, folded = (
-            count if layer.is_exact else count * self._effort.fetch,
-            with_last_column(query[None], 1.0)[0],
-        )
+        fetch, folded = (count if layer.is_exact else count * self._effort.fetch, with_last_column(query[None], 1.0)[0])
         while True:
             scores, numbers = layer.nearest(folded, fetch, probes, part.bitmap, self._gpu)
             if len(numbers) >= count or (fetch >= len(layer.rows) and probes >= layer.most_probes):

@@ -113,8 +113,7 @@ def rebuilt_index(store: Store, space: Space, factory: str | None, recall: float
     folder = store.root / "indexes" / space.name
     with store.lock(f"index-{space.name}"):
         return _switch(
-            folder,
-            _rebuild(folder, space, factory or ("Flat" if recall == 1 else None), recall, measure=True),
+            folder, _rebuild(folder, space, factory or ("Flat" if recall == 1 else None), recall, measure=True)
         )
 
 

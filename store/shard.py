@@ -94,14 +94,7 @@ class Shard:
         rows = self.rows(row)
         pooled = self.pooled[row, : None if status <= Status.PARTIAL else 0]
         return Entry(
-            video,
-            Status(status),
-            cause.decode(),
-            duration,
-            self.frames[rows],
-            self.seconds[rows],
-            pooled,
-            revision,
+            video, Status(status), cause.decode(), duration, self.frames[rows], self.seconds[rows], pooled, revision
         )
 
 

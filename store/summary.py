@@ -51,15 +51,7 @@ def describe(store: Store) -> StoreInfo:
         made = feature.identity
         features.append(
             FeatureInfo(
-                feature.name,
-                made.encoder,
-                made.dim,
-                made.sampling,
-                done,
-                partial,
-                failed,
-                frames,
-                len(feature.shards),
+                feature.name, made.encoder, made.dim, made.sampling, done, partial, failed, frames, len(feature.shards)
             )
         )
         keys.append(feature.keys[feature.usable])

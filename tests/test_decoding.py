@@ -99,9 +99,7 @@ def test_phone_footage_is_turned_upright(tmp_path, degrees, mirrored):
     picture = flat("black")
     picture[:16, :16] = 255
     path = write(
-        tmp_path / "a.mp4",
-        [picture],
-        prepare=lambda stream: stream.set_display_rotation(degrees, hflip=mirrored),
+        tmp_path / "a.mp4", [picture], prepare=lambda stream: stream.set_display_rotation(degrees, hflip=mirrored)
     )
     expected = np.rot90(picture, degrees // 90)
     assert np.abs(first_picture(path) - (expected[:, ::-1] if mirrored else expected)).mean() < 3
@@ -109,9 +107,7 @@ def test_phone_footage_is_turned_upright(tmp_path, degrees, mirrored):
 
 def test_wide_pixels_are_stretched(tmp_path):
     path = write(
-        tmp_path / "a.mp4",
-        numbered(2),
-        prepare=lambda stream: setattr(stream.codec_context, "sample_aspect_ratio", 2),
+        tmp_path / "a.mp4", numbered(2), prepare=lambda stream: setattr(stream.codec_context, "sample_aspect_ratio", 2)
     )
     assert first_picture(path).shape == (48, 128, 3)
 
@@ -170,10 +166,7 @@ def test_clips_even_from_one_frame(tmp_path):
     [(_, clip)] = sampled(write(tmp_path / "one.mp4", numbered(8)[7:]), CLIP)
     assert [number_of(picture) for picture in clip] == [7] * 4
     clips = sampled(write(tmp_path / "a.mp4", numbered(16), 8), CLIP)
-    assert [(at, [number_of(p) for p in clip]) for at, clip in clips] == [
-        (0.5, [1, 3, 5, 7]),
-        (1.5, [9, 11, 13, 15]),
-    ]
+    assert [(at, [number_of(p) for p in clip]) for at, clip in clips] == [(0.5, [1, 3, 5, 7]), (1.5, [9, 11, 13, 15])]
 
 
 def test_frame_folders_go_in_numeric_order(tmp_path):

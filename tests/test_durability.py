@@ -30,11 +30,7 @@ def start(source, videos, **options):
     arguments = ["extract", source, "--features", COLOURS_FEATURE, "--store", videos.path, "--device", "cpu"]
     environment = {**os.environ, "TOY_SECONDS_A_BATCH": "0.15", "OMP_NUM_THREADS": "2"}
     return subprocess.Popen(
-        [sys.executable, "-c", QUICK_COMMITS, *arguments],
-        env=environment,
-        stderr=subprocess.PIPE,
-        text=True,
-        **options,
+        [sys.executable, "-c", QUICK_COMMITS, *arguments], env=environment, stderr=subprocess.PIPE, text=True, **options
     )
 
 

@@ -37,9 +37,7 @@ def cosines(tmp_path, footage, feature, precisions, rows=3):
         stored = videos.store.feature(name)
         if expected is None:
             chosen, _ = choose(
-                open_source(footage).timeline,
-                Sampling(frames=rows, exact=True),
-                Framing(**stored.identity.framing),
+                open_source(footage).timeline, Sampling(frames=rows, exact=True), Framing(**stored.identity.framing)
             )
             expected = plain_loop(library_pipeline(spec), footage, chosen, 4)
         yield np.sum(unit(stored.entry(0).frames) * unit(expected), 1)
@@ -128,11 +126,7 @@ def test_weights_that_cannot_be_had_are_an_error(videos, folder, tmp_path, monke
 
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "empty"))
-    for feature in (
-        "ViT-B-32/laion2b_s34b_b79k",
-        "timm:resnet10t",
-        "transformers:google/siglip-large-patch16-256",
-    ):
+    for feature in ("ViT-B-32/laion2b_s34b_b79k", "timm:resnet10t", "transformers:google/siglip-large-patch16-256"):
         with pytest.raises(ReelseekError, match="Cannot load the weights"):
             videos.extract(folder, features=feature)
     with pytest.raises(ReelseekError, match="No weights 'ViT-B-32'"):

@@ -127,10 +127,7 @@ def test_a_file_that_breaks_the_decoder_costs_only_that_file(videos, folder, mon
     monkeypatch.setattr(decode_pool, "HANG_SECONDS", 4)
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     outcome = videos.extract(folder, features=COLOURS_FEATURE)
-    assert (outcome.done, [(p.video_id, cause in p.cause) for p in outcome.problems]) == (
-        2,
-        [("a.mp4", True)],
-    )
+    assert (outcome.done, [(p.video_id, cause in p.cause) for p in outcome.problems]) == (2, [("a.mp4", True)])
 
 
 def test_finding_skips_junk_and_survives_link_loops(folder):

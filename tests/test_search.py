@@ -17,10 +17,7 @@ def found(hits):
 
 def scenes(count, seed=0, prefix="v"):
     """Videos whose frames each show a few of the built-in bank's words."""
-    random, words = (
-        np.random.default_rng(seed),
-        sorted({word for query in generic_bank() for word in query.split()}),
-    )
+    random, words = (np.random.default_rng(seed), sorted({word for query in generic_bank() for word in query.split()}))
     table = np.array([word_vector(word) for word in words])
     return {f"{prefix}{n}": table[random.integers(len(words), size=(3, 4))].sum(1) for n in range(count)}
 
@@ -89,10 +86,7 @@ def test_evaluate_scores_what_search_serves(videos, put):
 def test_the_bias_demotes_a_video_that_matches_everything(videos, put, tmp_path):
     queries = [f"somebody somebody topic{n}" for n in range(60)]
     (tmp_path / "bank.txt").write_text("\n".join(queries))
-    put(
-        WORDS_FEATURE,
-        {"hub": word_vector("somebody"), "right": word_vector("kite") + 0.3 * word_vector("somebody")},
-    )
+    put(WORDS_FEATURE, {"hub": word_vector("somebody"), "right": word_vector("kite") + 0.3 * word_vector("somebody")})
     assert found(videos.search("somebody somebody kite", plain=True))[0] == "hub"
     videos.index(query_bank=tmp_path / "bank.txt")
     before = videos.search("somebody somebody kite")
@@ -234,9 +228,6 @@ def test_no_scored_caption_is_in_the_bank(filled):
 
     scored = [Caption("t", "caption 7", "test")]
     source, bank = choose_bank(
-        filled.store,
-        None,
-        [*scored, *(Caption(f"v{n}", f"caption {n}", "train") for n in range(600))],
-        scored,
+        filled.store, None, [*scored, *(Caption(f"v{n}", f"caption {n}", "train") for n in range(600))], scored
     )
     assert (source, len(bank), "caption 7" in bank) == ("training captions", 599, False)

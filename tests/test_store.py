@@ -46,12 +46,7 @@ def test_the_store_behaves_like_a_dict(steps):
                 expected[name] = np.full((rows, 2), number, np.float16)
                 with ShardWriter(store.feature("f")) as writer:
                     writer.add(
-                        Entry(
-                            Video(name),
-                            frames=expected[name],
-                            seconds=np.arange(rows),
-                            pooled=expected[name][0],
-                        )
+                        Entry(Video(name), frames=expected[name], seconds=np.arange(rows), pooled=expected[name][0])
                     )
             elif action == "compact":
                 assert maintenance.compact(store).shards_after <= 1
@@ -119,8 +114,7 @@ def test_newer_formats_and_other_folders_are_refused(filled, folder):
 
 @pytest.mark.parametrize("per_frame", [False, True])
 @pytest.mark.parametrize(
-    ("name", "format"),
-    [("a.parquet", None), ("a.npz", None), ("a.h5", None), ("npy", None), ("big", "bigfile")],
+    ("name", "format"), [("a.parquet", None), ("a.npz", None), ("a.h5", None), ("npy", None), ("big", "bigfile")]
 )
 def test_every_format_round_trips(videos, put, tmp_path, name, format, per_frame):
     put("f", ARRAYS)

@@ -15,11 +15,7 @@ from reelseek.fusion.captions import Caption, read_captions, with_validation
 from reelseek.fusion.query_bank import read_queries
 from reelseek.fusion.words import words_of
 
-ROWS = [
-    ("007", "a dog, running", "train"),
-    ("1.10", 'the "NA" sign; café', "val"),
-    ("NA", "猫が寝ている", "test"),
-]
+ROWS = [("007", "a dog, running", "train"), ("1.10", 'the "NA" sign; café', "val"), ("NA", "猫が寝ている", "test")]
 CLEAN = [Caption(*row) for row in ROWS]
 HEADER = ("video_id", "caption", "split")
 
@@ -58,11 +54,7 @@ def test_parquet_and_json_mappings(tmp_path):
     pq.write_table(pa.table(dict(zip(HEADER, zip(*ROWS, strict=True), strict=True))), tmp_path / "a.parquet")
     assert read_captions(tmp_path / "a.parquet") == CLEAN
     (tmp_path / "a.json").write_text('{"007": ["one", "two"], "b": "three"}')
-    assert read_captions(tmp_path / "a.json") == [
-        Caption("007", "one"),
-        Caption("007", "two"),
-        Caption("b", "three"),
-    ]
+    assert read_captions(tmp_path / "a.json") == [Caption("007", "one"), Caption("007", "two"), Caption("b", "three")]
 
 
 @pytest.mark.parametrize(

@@ -121,19 +121,13 @@ def test_a_model_serves_search_with_the_scores_of_evaluate(videos, captioned):
     scorer, query = open_scorer(videos.store, videos.hardware, model="m"), "a thing1 action2"
     keys = scorer.keys()
     expected = dict(
-        zip(
-            scorer.features["words"].ids(),
-            scorer.score_all(scorer.read([query], keep=True), keys)[0],
-            strict=True,
-        )
+        zip(scorer.features["words"].ids(), scorer.score_all(scorer.read([query], keep=True), keys)[0], strict=True)
     )
     assert {hit.video_id: hit.score for hit in videos.search(query, k=120, model="m")} == pytest.approx(
         expected, abs=1e-5
     )
     assert torch.allclose(
-        torch.cat([scorer.embed(whole(keys[n : n + 1])) for n in range(9)]),
-        scorer.embed(whole(keys))[:9],
-        atol=1e-5,
+        torch.cat([scorer.embed(whole(keys[n : n + 1])) for n in range(9)]), scorer.embed(whole(keys))[:9], atol=1e-5
     )
 
 

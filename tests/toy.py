@@ -73,17 +73,7 @@ def flat(colour, size=(64, 48)):
     return np.full((size[1], size[0], 3), COLOURS.get(colour, colour), np.uint8)
 
 
-def write(
-    path,
-    frames,
-    fps=10,
-    codec="libx264",
-    pix_fmt="yuv420p",
-    stamps=None,
-    prepare=None,
-    format=None,
-    **options,
-):
+def write(path, frames, fps=10, codec="libx264", pix_fmt="yuv420p", stamps=None, prepare=None, format=None, **options):
     """``stamps`` are in frames of ``fps``; ``prepare`` may set up the stream."""
     path.parent.mkdir(parents=True, exist_ok=True)
     flags = {"movflags": "+faststart"} if path.suffix.lower() in (".mp4", ".mov") else {}

@@ -31,9 +31,5 @@ def augment(clip: Tensor) -> Tensor:
     height, width = clip.shape[-2:]
     # The crop's range of shapes is relative to the frame's own, or hardly any draw would fit 16:9.
     crop = v2.RandomResizedCrop((height, width), (0.7, 1), (3 / 4 * width / height, 4 / 3 * width / height))
-    steps = [
-        v2.RandomHorizontalFlip(),
-        v2.RandomApply([crop]),
-        v2.RandomApply([v2.ColorJitter(0.4, 0.4, 0.4, 0.5)]),
-    ]
+    steps = [v2.RandomHorizontalFlip(), v2.RandomApply([crop]), v2.RandomApply([v2.ColorJitter(0.4, 0.4, 0.4, 0.5)])]
     return v2.Compose(steps)(clip)

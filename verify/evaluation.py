@@ -124,13 +124,7 @@ def _plot(folder: Path, distances: Array, same: Array, edits: Array, videos: lis
                 (tasks.index(task_of(label)), siblings.index(label)) if len(tasks) > 1 else (siblings.index(label), 0)
             )
             x, y = (left[np.array(labels) == label, :2] * scales[:2]).T
-            axes.scatter(
-                x,
-                y,
-                color=f"C{colour % 10}",
-                marker="os^vD*PX"[shape % 8],
-                s=18,
-            )
+            axes.scatter(x, y, color=f"C{colour % 10}", marker="os^vD*PX"[shape % 8], s=18)
         axes.set(
             title="Videos by PCA: "
             + (

@@ -56,8 +56,5 @@ def draw_alignment(path: Path, verifier: Verifier, a: Entry, b: Entry, verdict: 
             xlabel=f"attempt, {Path(verdict.b).name} (seconds)",
         )
         left.set(xticks=[], ylabel=f"reference, {Path(verdict.a).name} (seconds)")
-        top.set(
-            yticks=[],
-            title=verdict.summary,
-        )
+        top.set(yticks=[], title=verdict.summary)
         corner.axis("off")

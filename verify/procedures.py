@@ -182,10 +182,7 @@ def make_pairs(videos: Sequence[Labelled]) -> list[Pair]:
 
 def read_pair_list(path: Path) -> tuple[list[tuple[str, str]], list[bool | None]]:
     """Pairs of videos with, where the file says, whether each matches. Also reads SVIP's four columns."""
-    columns = {
-        "first": ("a", "video_a", "video1", "reference"),
-        "second": ("b", "video_b", "video2", "attempt"),
-    }
+    columns = {"first": ("a", "video_a", "video1", "reference"), "second": ("b", "video_b", "video2", "attempt")}
     rows = find_table(path, columns, {"same": ("match", "label"), "label1": ("label_a",), "label2": ("label_b",)})
     if rows is None:
         try:

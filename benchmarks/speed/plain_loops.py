@@ -20,12 +20,7 @@ Pipeline = Callable[[Sequence[Sequence[Image.Image]]], torch.Tensor]
 
 
 def library_pipeline(spec: Spec) -> Pipeline:
-    builders = {
-        "open_clip": _open_clip,
-        "timm": _timm,
-        "transformers": _transformers,
-        "torchvision": _torchvision,
-    }
+    builders = {"open_clip": _open_clip, "timm": _timm, "transformers": _transformers, "torchvision": _torchvision}
     return builders[spec.library](spec)
 
 

@@ -105,11 +105,7 @@ def compile_vision(spec: Spec, pretrained: Pretrained, hardware: Hardware) -> No
         if levels := _int8_levels(spec, hardware):
             samples = sample_pictures(_CALIBRATION_PICTURES, framing.height, framing.width)
             blueprint = quantize(blueprint, torch.from_numpy(samples), levels, _INT8_APPROVED[str(spec)])
-        details = {
-            "framing": asdict(framing),
-            "weights": pretrained.weights,
-            "has_text": bool(pretrained.embed_text),
-        }
+        details = {"framing": asdict(framing), "weights": pretrained.weights, "has_text": bool(pretrained.embed_text)}
         _save(_path(spec, "vision", hardware), blueprint, hardware.dtype, **details)
 
 
@@ -122,10 +118,4 @@ def compile_text(spec: Spec, pretrained: Pretrained, hardware: Hardware) -> None
     except (*_NOT_A_PLAIN_TOWER, IndexError):
         return
     if lowest_cosine(ours, ModuleEncoder(pretrained, _REFERENCE).encode_text(_PROBE_TEXTS)) > 0.99999:
-        _save(
-            _path(spec, "text", hardware),
-            blueprint,
-            hardware.dtype,
-            tokenizer=tokenizer,
-            weights=pretrained.weights,
-        )
+        _save(_path(spec, "text", hardware), blueprint, hardware.dtype, tokenizer=tokenizer, weights=pretrained.weights)

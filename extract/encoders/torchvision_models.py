@@ -27,11 +27,6 @@ def load(spec: Spec) -> Pretrained:
     resize = tuple(transform.resize_size) if len(transform.resize_size) == 2 else transform.resize_size[0]
     height, width = transform.crop_size
     framing = Framing(
-        height,
-        width,
-        resize,
-        "bilinear-aliased",
-        clip_frames=frames,
-        clip_seconds=round(frames / _TRAINED_FPS, 3),
+        height, width, resize, "bilinear-aliased", clip_frames=frames, clip_seconds=round(frames / _TRAINED_FPS, 3)
     )
     return Pretrained(model, framing, transform.mean, transform.std, lambda clips: model(clips.transpose(1, 2)))

@@ -122,11 +122,7 @@ def _siglip_blocks(tower: Any) -> tuple[dict[str, Tensor], dict[str, Any]]:
             )
     tensors["position"] = tower.embeddings.position_embedding.weight
     config = tower.config
-    return tensors, {
-        "heads": config.num_attention_heads,
-        "eps": config.layer_norm_eps,
-        "activation": "gelu_tanh",
-    }
+    return tensors, {"heads": config.num_attention_heads, "eps": config.layer_norm_eps, "activation": "gelu_tanh"}
 
 
 def _siglip_vision(tower: Any, processor: Any) -> Blueprint:

@@ -24,12 +24,7 @@ class HeadConfig:
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> "HeadConfig":
-        return cls(
-            **{
-                **fields,
-                **{side: [InputShape(**each) for each in fields[side]] for side in ("video", "text")},
-            }
-        )
+        return cls(**{**fields, **{side: [InputShape(**each) for each in fields[side]] for side in ("video", "text")}})
 
 
 class Head(nn.Module):

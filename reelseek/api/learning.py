@@ -22,13 +22,7 @@ if TYPE_CHECKING:
 
 class Learning(Storing):
     def train(
-        self,
-        data: Data,
-        *,
-        head: str,
-        name: str,
-        options: TrainOptions | None = None,
-        overwrite: bool = False,
+        self, data: Data, *, head: str, name: str, options: TrainOptions | None = None, overwrite: bool = False
     ) -> TrainReport:
         """Train a retrieval head, ``clip-ft`` or a procedure head. A killed run resumes when called again."""
         options = options or TrainOptions()
@@ -117,9 +111,5 @@ class Learning(Storing):
         from reelseek.benchmarks.feature_selection import feature_curve
 
         return feature_curve(
-            self.store,
-            data.read_captions(self.store),
-            model,
-            None if folder is None else Path(folder),
-            self.hardware,
+            self.store, data.read_captions(self.store), model, None if folder is None else Path(folder), self.hardware
         )

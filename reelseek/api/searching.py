@@ -62,10 +62,7 @@ class Searching(Storing):
         from reelseek.index.searcher import Searcher
 
         choice = model, plain, tuple(as_names(features))
-        watched = [
-            root / "query_bank.json",
-            *([self.store.model_folder(model) / "model.json"] if model else []),
-        ]
+        watched = [root / "query_bank.json", *([self.store.model_folder(model) / "model.json"] if model else [])]
         state = self.store.features(), [path.stat().st_mtime_ns for path in watched if path.exists()]
         with _opening:
             if choice not in self._searchers or self._searchers[choice][0] != state:
@@ -129,14 +126,7 @@ class Searching(Storing):
         chosen = visual_feature(self.store, feature)
         [entry] = entries_for(self.store, chosen, [example], self.hardware)
         return search_like(
-            self.store,
-            chosen,
-            str(example),
-            entry,
-            k,
-            Filter.of(folder, glob),
-            exact=exact,
-            all_moments=all_moments,
+            self.store, chosen, str(example), entry, k, Filter.of(folder, glob), exact=exact, all_moments=all_moments
         )
 
     def duplicates(self, *, overlap: float = 0.8, feature: str | None = None) -> list[Duplicate]:
@@ -175,11 +165,5 @@ class Searching(Storing):
         self._searchers.clear()
         made, size = index.manifest, sum(file.stat().st_size for file in index.folder.iterdir())
         return IndexReport(
-            made.kind,
-            len(index.base.rows),
-            index.base.index.d,
-            made.probes,
-            made.recall,
-            made.latency_ms,
-            size,
+            made.kind, len(index.base.rows), index.base.index.d, made.probes, made.recall, made.latency_ms, size
         )

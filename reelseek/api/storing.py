@@ -91,12 +91,7 @@ class Storing:
         return import_vectors(store, path, *declared, per_frame=per_frame, fps=fps)
 
     def export(
-        self,
-        target: PathLike,
-        *,
-        feature: str | None = None,
-        per_frame: bool = False,
-        format: str | None = None,
+        self, target: PathLike, *, feature: str | None = None, per_frame: bool = False, format: str | None = None
     ) -> Transferred:
         """Write a feature as ``parquet``, ``npz``, ``hdf5``, ``npy`` or ``bigfile``; by default, by extension."""
         from reelseek.store.exchange.exporting import export_vectors

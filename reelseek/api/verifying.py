@@ -44,11 +44,7 @@ class Verifying(Storing):
         return verdict
 
     def verify_pairs(
-        self,
-        pairs: Sequence[tuple[PathLike, PathLike]],
-        *,
-        model: str | None = None,
-        feature: str | None = None,
+        self, pairs: Sequence[tuple[PathLike, PathLike]], *, model: str | None = None, feature: str | None = None
     ) -> list[Verdict]:
         """A verdict for each pair. A video is read and embedded once, however many pairs it is in."""
         verifier = self._verifier(model, feature)

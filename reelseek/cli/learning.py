@@ -7,17 +7,7 @@ import typer
 from typer import Option
 
 from reelseek.api.data import Data
-from reelseek.cli.options import (
-    Device,
-    Features,
-    Json,
-    Model,
-    Plain,
-    PrecisionOption,
-    StoreOption,
-    collection,
-    counted,
-)
+from reelseek.cli.options import Device, Features, Json, Model, Plain, PrecisionOption, StoreOption, collection, counted
 from reelseek.core.console import say, say_json, say_table, warn
 from reelseek.core.training_options import PROCEDURE_HEADS, RETRIEVAL_HEADS, TrainOptions
 
@@ -30,8 +20,7 @@ Captions = Annotated[Path | None, Option(metavar="FILE", help="A table of video_
 Dataset = Annotated[str | None, Option(metavar="NAME", help="msrvtt-1ka, msrvtt, msvd, tgif or vatex.")]
 Annotations = Annotated[Path | None, Option(metavar="DIR", help="The dataset's annotation files, zipped or not.")]
 ProcedureFiles = Annotated[
-    Path | None,
-    Option("--procedures", metavar="DIR", help="SVIP's files, or a table of video_id and procedure."),
+    Path | None, Option("--procedures", metavar="DIR", help="SVIP's files, or a table of video_id and procedure.")
 ]
 SkipMissing = Annotated[bool, Option("--skip-missing", help="Leave out captioned videos that the store lacks.")]
 
@@ -101,11 +90,7 @@ def train(
     from reelseek.api.storing import as_names
 
     data = Data(
-        captions=captions,
-        dataset=dataset,
-        annotations=annotations,
-        procedures=procedures,
-        skip_missing=skip_missing,
+        captions=captions, dataset=dataset, annotations=annotations, procedures=procedures, skip_missing=skip_missing
     )
     options = TrainOptions(
         *(as_names(features), as_names(text), recipe, epochs, batch_size, learning_rate, seed),
@@ -118,10 +103,7 @@ def train(
 def _say_retrieval(report: "RetrievalReport") -> None:
     say(f"{counted(report.videos, 'video')}; features: {', '.join(report.features)}; query bank: {report.bank}")
     rows = []
-    for direction, found in (
-        ("text to video", report.text_to_video),
-        ("video to text", report.video_to_text),
-    ):
+    for direction, found in (("text to video", report.text_to_video), ("video to text", report.video_to_text)):
         recalls = {
             "R@1": found.r1,
             "95% interval": "{:.1f}-{:.1f}".format(*found.r1_interval),
@@ -166,8 +148,7 @@ def evaluate(
     plain: Plain = False,
     features: Features = "",
     query_bank: Annotated[
-        str | None,
-        Option(metavar="FILE", help="Typical queries, or 'builtin'. Default: the training captions."),
+        str | None, Option(metavar="FILE", help="Typical queries, or 'builtin'. Default: the training captions.")
     ] = None,
     trec_run: Annotated[Path | None, Option(metavar="FILE", help="Also write a TREC run, and FILE.qrels.")] = None,
     plots: Annotated[
@@ -180,11 +161,7 @@ def evaluate(
 ) -> None:
     """Measure retrieval on captions, or verification on procedures."""
     data = Data(
-        captions=captions,
-        dataset=dataset,
-        annotations=annotations,
-        procedures=procedures,
-        skip_missing=skip_missing,
+        captions=captions, dataset=dataset, annotations=annotations, procedures=procedures, skip_missing=skip_missing
     )
     videos = collection(store, device, precision)
     report: RetrievalReport | VerificationReport
@@ -195,13 +172,7 @@ def evaluate(
         say_json(report) if as_json else _say_verification(report)
     else:
         report = videos.evaluate(
-            data,
-            model=model,
-            split=split,
-            plain=plain,
-            features=features,
-            query_bank=query_bank,
-            trec_run=trec_run,
+            data, model=model, split=split, plain=plain, features=features, query_bank=query_bank, trec_run=trec_run
         )
         say_json(report) if as_json else _say_retrieval(report)
     if report.seen_in_training:

@@ -11,8 +11,7 @@ if TYPE_CHECKING:
     from reelseek.api.collection import Collection
 
 StoreOption = Annotated[
-    Path | None,
-    typer.Option("--store", metavar="DIR", help="Default: $REELSEEK_STORE, else ./reelseek-store."),
+    Path | None, typer.Option("--store", metavar="DIR", help="Default: $REELSEEK_STORE, else ./reelseek-store.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
@@ -22,8 +21,7 @@ PrecisionOption = Annotated[
 Model = Annotated[str | None, typer.Option(metavar="NAME", help="A trained model. Default: the best untrained method.")]
 Plain = Annotated[bool, typer.Option("--plain", help="The textbook baseline: mean frame vector, and cosine.")]
 Features = Annotated[
-    str,
-    typer.Option(metavar="A,B", help="Stored features to use. Default: all that apply.", show_default=False),
+    str, typer.Option(metavar="A,B", help="Stored features to use. Default: all that apply.", show_default=False)
 ]
 OneFeature = Annotated[str | None, typer.Option("--feature", metavar="NAME", help="The stored feature to use.")]
 K = Annotated[int, typer.Option("-k", help="How many to list.")]

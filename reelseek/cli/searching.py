@@ -91,13 +91,7 @@ def search(
         if model:
             raise typer.BadParameter("--like compares stored features, so it takes no --model")
         hits = videos.search_like(
-            like,
-            k=k,
-            feature=features or None,
-            folder=folder,
-            glob=glob,
-            all_moments=all_moments,
-            exact=exact,
+            like, k=k, feature=features or None, folder=folder, glob=glob, all_moments=all_moments, exact=exact
         )
     else:
         from reelseek.fusion.query_bank import read_queries
@@ -179,11 +173,4 @@ def serve(
     def announce(url: str) -> None:
         say_json({"url": url}) if as_json else say(f"Serving at {url}" + ("/?token=YOUR_TOKEN" if token else ""))
 
-    run(
-        collection(store, device, precision),
-        host=host,
-        port=port,
-        token=token,
-        model=model,
-        on_ready=announce,
-    )
+    run(collection(store, device, precision), host=host, port=port, token=token, model=model, on_ready=announce)

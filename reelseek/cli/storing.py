@@ -77,8 +77,7 @@ def extract(
 def import_(
     source: Annotated[Path, Argument(help="Parquet, .npz, HDF5, a folder of .npy files, or a BigFile folder.")],
     feature: Annotated[
-        str,
-        Option(metavar="NAME", help="An encoder's name, or NAME=ENCODER, declares where the vectors came from."),
+        str, Option(metavar="NAME", help="An encoder's name, or NAME=ENCODER, declares where the vectors came from.")
     ],
     per_frame: Annotated[bool, Option("--per-frame", help="A BigFile's rows are frames.")] = False,
     fps: Annotated[float, Option(help="The rate of frames that come without times.")] = 1.0,

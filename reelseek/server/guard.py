@@ -51,10 +51,7 @@ class Guard:
                 response = RedirectResponse("/", 303)
                 response.set_cookie(_COOKIE, self._token, httponly=True, samesite="lax")
                 return response
-            offers = (
-                headers.get("authorization", "").removeprefix("Bearer "),
-                request.cookies.get(_COOKIE, ""),
-            )
+            offers = (headers.get("authorization", "").removeprefix("Bearer "), request.cookies.get(_COOKIE, ""))
             if not any(map(self._is_token, offers)):
                 return _refusal(401, "Send 'Authorization: Bearer TOKEN', or open /?token=TOKEN in a browser.")
         if request.method == "POST":
