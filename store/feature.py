@@ -81,8 +81,7 @@ class Feature:
     def find(self, keys: Array) -> Array:
         """The position of each key, or -1 where the video has no vectors."""
         found = positions_in(self.keys, keys)
-        found[found >= 0] = np.where(self.statuses[found[found >= 0]] <= Status.PARTIAL, found[found >= 0], -1)
-        return found
+        return np.where(self.statuses[found] <= Status.PARTIAL.value, found, -1) if len(self) else found
 
     def entry(self, position: int) -> Entry:
         return self.shards[self.shard_of[position]].entry(self.row_of[position])

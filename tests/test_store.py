@@ -180,3 +180,49 @@ def test_plain_h5py_reads_a_shard(videos, put):
     with h5py.File(next(videos.path.glob("features/f/*.h5"))) as shard:
         row = shard["videos"]["id"].tolist().index(b"NA")
         assert np.array_equal(shard["frames"][slice(*shard["offsets"][row : row + 2])], ARRAYS["NA"])
+
+
+def test_a_users_own_handle_on_a_file_is_no_obstacle(videos, put, tmp_path):
+    put("f", ARRAYS)
+    videos.export(tmp_path / "a.h5")
+    with h5py.File(next(videos.path.glob("features/f/*.h5"))), h5py.File(tmp_path / "a.h5"):
+        assert len(Store(videos.path).feature("f")) == 4
+        assert videos.import_vectors(tmp_path / "a.h5", feature="g").videos == 4
+
+
+@pytest.mark.parametrize("layout", ["stacked.npz", "stacked.h5", "groups.h5", "links.h5", "tensors"])
+def test_layouts_that_researchers_keep(videos, tmp_path, layout):
+    import torch
+
+    ids, rows, path = ["007", "é"], np.arange(12.0).reshape(2, 2, 3), tmp_path / layout
+    if layout == "stacked.npz":
+        np.savez(path, features=rows, ids=ids)
+    elif layout == "tensors":
+        path.mkdir()
+        for name, frames in zip(ids, rows, strict=True):
+            torch.save(torch.tensor(frames).bfloat16(), path / f"{name}.pt")
+    else:
+        with h5py.File(path, "w") as file:
+            if layout == "stacked.h5":
+                file["video_ids"], file["x"] = ids, rows
+            elif layout == "groups.h5":
+                file["007/features"], file["é/features"] = rows
+            else:
+                rows[1] = file["007"] = rows[0]
+                file["é"] = h5py.SoftLink("/007")
+    videos.import_vectors(path, feature="f")
+    assert [contents(videos, "f")[name].frames.tolist() for name in ids] == rows.tolist()
+
+
+def test_files_that_cannot_be_imported_whole(videos, tmp_path):
+    import torch
+
+    np.savez(tmp_path / "short.npz", ids=["a", "b"], x=np.ones((3, 4)))
+    torch.save({"a": torch.ones(3)}, tmp_path / "dict.pt")
+    torch.save(Video("a class"), tmp_path / "object.pt")
+    with h5py.File(tmp_path / "outside.h5", "w") as file:
+        file["a"], file["b"] = np.ones(3), h5py.ExternalLink("other.h5", "b")
+    causes = {"short.npz": "do not fit", "dict.pt": "one tensor", "object.pt": "one tensor", "outside.h5": "'b' points"}
+    for name, cause in causes.items():
+        with pytest.raises(ReelseekError, match=cause):
+            videos.import_vectors(tmp_path / name, feature="f")

@@ -78,14 +78,15 @@ def _differs_by_suffix(stored: str, name: str) -> bool:
 def _records(source: Path, per_frame: bool) -> Iterator[Record]:
     readers = {
         ".parquet": parquet.read,
-        ".npy": named_arrays.read_npy,
+        ".npy": named_arrays.read_files,
+        ".pt": named_arrays.read_files,
         ".npz": named_arrays.read_npz,
         ".h5": named_arrays.read_hdf5,
         ".hdf5": named_arrays.read_hdf5,
     }
     if not source.exists():
         raise ReelseekError(f"No such file or folder: '{source}'.")
-    reader = named_arrays.read_npy if source.is_dir() else readers.get(source.suffix.lower())
+    reader = named_arrays.read_files if source.is_dir() else readers.get(source.suffix.lower())
     if reader is None:
         raise ReelseekError(f"Cannot import '{source}': give a folder, or one of {', '.join(readers)}.")
     try:
