@@ -9,20 +9,21 @@ channels:
   - nodefaults
 dependencies:
   - python>=3.11,<3.14
-  - faiss>=1.10 *cuda*
-  - numpy>=2
   - pip
   - pip:
       - av>=18
+      - faiss-gpu>=1.15
       - fastapi>=0.115
       - filelock>=3.13
       - ftfy>=6
       - h5py>=3.11
       - huggingface-hub>=1
       - matplotlib>=3.10
+      - numpy>=2
       - open-clip-torch>=4.3
       - pandas>=2.2
       - pillow>=10.1
+      - pillow-heif>=1
       - pyarrow>=16
       - python-multipart>=0.0.18
       - ray>=2.50

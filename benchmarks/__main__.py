@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import torch
 import typer
 
-from reelseek.benchmarks import accuracy, retrieval_suite, robustness, verification
+from reelseek.benchmarks import accuracy, retrieval_suite, robustness, two_nodes, verification
 from reelseek.benchmarks.speed import extraction, footage, gpu, interfaces, search, training
 from reelseek.core.console import run_app, say_table
 from reelseek.core.files import write_json
@@ -58,7 +58,7 @@ for each in (
         interfaces.interfaces,
         gpu.gpu,
         robustness.kills,
-        robustness.ray,
+        two_nodes.ray,
         robustness.scale,
     ),
 ):

@@ -1,23 +1,15 @@
-"""That kills, lost nodes, long videos and large folders cost what they should, and no more."""
+"""That kills, long videos and large folders cost what they should, and no more."""
 
-import contextlib
-import os
-import secrets
-import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from reelseek.benchmarks.processes import free_port, reelseek, run, scratch_folder
-from reelseek.core.errors import ReelseekError
-from reelseek.core.hardware import core_count
-from reelseek.extract.ray_environment import PRIVATE_RAY
+from reelseek.benchmarks.processes import reelseek, run, scratch_folder
+from reelseek.benchmarks.speed.footage import loop_video
 from reelseek.extract.sources import find_videos
 from reelseek.store.shard import Entry, Video
 from reelseek.store.store import Store
@@ -43,7 +35,7 @@ def largest_difference(first: Store, second: Store) -> float:
     return largest
 
 
-def _stored(store: Path) -> int:
+def stored_count(store: Path) -> int:
     return sum(len(feature) for feature in Store(store).features()) if (store / "features").exists() else 0
 
 
@@ -65,12 +57,12 @@ def kills(videos: Path, count: int = 50, feature: str = "clip") -> dict[str, Any
             scratch / "broken",
         ]
         for _ in range(count):
-            before = _stored(scratch / "broken")
+            before = stored_count(scratch / "broken")
             with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL) as process:
                 time.sleep(start_up + random.uniform(-0.5, 1 + 1.5 * working / count))
                 landed += process.poll() is None
                 process.kill()
-            lost += max(before - _stored(scratch / "broken"), 0)
+            lost += max(before - stored_count(scratch / "broken"), 0)
         last = run([*command, "--json"]).json
         difference = largest_difference(Store(scratch / "broken"), Store(scratch / "unbroken"))
     return {
@@ -82,88 +74,11 @@ def kills(videos: Path, count: int = 50, feature: str = "clip") -> dict[str, Any
     }
 
 
-@contextlib.contextmanager
-def _two_nodes(settings: dict[str, str]) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
-    """A head and a second node on loopback, sharing this machine's cores."""
-    port, nodes = free_port(), list[subprocess.Popen[bytes]]()
-    address, environment = f"127.0.0.2:{port}", {**os.environ, **settings}
-    ray = [sys.executable, "-m", "ray.scripts.scripts"]
-    shared = [
-        "start",
-        "--block",
-        "--node-ip-address=127.0.0.2",
-        f"--num-cpus={max(core_count() // 2, 1)}",
-        "--num-gpus=0",
-        f"--object-store-memory={100 << 20}",
-    ]
-    with scratch_folder() as scratch:
-        try:
-            for own in (
-                ["--head", f"--port={port}", "--include-dashboard=false", f"--temp-dir={scratch}"],
-                [f"--address={address}"],
-            ):
-                log = scratch / f"node{len(nodes)}.log"
-                with log.open("wb") as file:
-                    nodes.append(
-                        subprocess.Popen(
-                            [*ray, *shared, *own],
-                            env=environment | {"PYTHONUNBUFFERED": "1"},
-                            stdout=file,
-                            stderr=file,
-                            start_new_session=True,
-                        )
-                    )
-                while b"Ray runtime started" not in log.read_bytes():
-                    if nodes[-1].poll() is not None:
-                        raise ReelseekError(f"Ray did not start: {log.read_text()[-500:]}")
-                    time.sleep(0.2)
-            yield address, nodes[1]
-        finally:
-            for node in reversed(nodes):
-                with contextlib.suppress(ProcessLookupError):
-                    os.killpg(node.pid, signal.SIGKILL)
-                node.wait()
-
-
-def extract_on_two_nodes(store: Path, videos: Path, feature: str, *, kill: bool) -> tuple[dict[str, Any], int]:
-    """The outcome, and how many videos had been committed when the second node was killed."""
-    settings = PRIVATE_RAY | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
-    # Ray's loopback mode refuses a second node. Out of that mode it swaps 127.0.0.1 for a public address, but not .2.
-    del settings["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"]
-    with _two_nodes(settings) as (address, second), ThreadPoolExecutor(1) as pool:
-        arguments = ("extract", videos, "--features", feature, "--store", store, "--ray", address, "--device", "cpu")
-        driver, killed_at = pool.submit(reelseek, *arguments, environment=settings), 0
-        while kill and not driver.done() and not (killed_at := _stored(store)):
-            time.sleep(0.05)
-        if kill:
-            os.killpg(second.pid, signal.SIGKILL)
-        return driver.result().json, killed_at
-
-
-def ray(videos: Path, feature: str = "clip") -> dict[str, Any]:
-    """Two Ray nodes against a local run on the same cores, then again with a node killed midway."""
-    with scratch_folder() as scratch:
-        local = reelseek("extract", videos, "--features", feature, "--store", scratch / "local", "--device", "cpu").json
-        whole, _ = extract_on_two_nodes(scratch / "ray", videos, feature, kill=False)
-        _, killed_at = extract_on_two_nodes(scratch / "killed", videos, feature, kill=True)
-        return {
-            "videos": local["done"],
-            "local_rows_per_second": local["frames"] / local["seconds"],
-            "ray_rows_per_second": whole["frames"] / whole["seconds"],
-            "throughput_cost_percent": 100 * (1 - local["seconds"] / whole["seconds"]),
-            "largest_difference": largest_difference(Store(scratch / "ray"), Store(scratch / "local")),
-            "node_killed_after_videos": killed_at,
-            "largest_difference_after_kill": largest_difference(Store(scratch / "killed"), Store(scratch / "local")),
-        }
-
-
 def scale(video: Path, files: int = 100_000, hours: float = 2) -> dict[str, Any]:
     """Peak memory on a short and a long loop of VIDEO, and a rerun over many unchanged files.
 
     The many files are empty, and their entries are written directly: a rerun reads only their stamps.
     """
-    from reelseek.benchmarks.speed.footage import loop_video
-
     result: dict[str, Any] = {}
     with scratch_folder() as scratch:
         for label, seconds in (("ten_minutes", 600), (f"{hours:g}_hours", 3600 * hours)):

@@ -32,6 +32,13 @@ def say_json(value: Any) -> None:
     sys.stdout.write(json.dumps(value, default=lambda v: asdict(v) if is_dataclass(v) else str(v)) + "\n")  # type: ignore[arg-type]
 
 
+def say_result(result: object, summary: str, *, as_json: bool) -> None:
+    if as_json:
+        say_json(result)
+    else:
+        say(summary)
+
+
 def say_table(rows: Sequence[Mapping[str, object]], indent: str = "") -> None:
     """Columns of numbers are set to the right. A missing cell stays blank."""
 
@@ -40,6 +47,8 @@ def say_table(rows: Sequence[Mapping[str, object]], indent: str = "") -> None:
             return f"{value:,.{3 if abs(value) < 2 else 1}f}"
         return "" if value is None else f"{value:,}" if type(value) is int else inert(str(value))
 
+    if not rows:
+        return
     names = list(dict.fromkeys(name for row in rows for name in row))
     lines = [names, *([cell(row.get(name)) for name in names] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]

@@ -5,6 +5,7 @@ import os
 import sys
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -36,18 +37,28 @@ class _Actor:
 
     def run(self, work: Sequence[Work], revisions: dict[str, int] | None) -> Outcome:
         """``revisions`` marks a second attempt: videos committed since then are counted, not redone."""
+        if revisions is None:
+            return self._extractor.run(work)
         outcome, left = Outcome(), []
-        features = {name: self._extractor.store.feature(name) for name in revisions or ()}
+        features = {name: self._extractor.store.feature(name) for name in revisions}
         for item in work:
-            found = (features[name].get(item.video.id) for name in item.features if revisions)
-            pairs = zip(item.features, found, strict=False)
-            fresh = [entry for name, entry in pairs if entry and revisions and entry.revision > revisions[name]]
+            entries = {name: features[name].get(item.video.id) for name in item.features}
+            fresh = [entry for name, entry in entries.items() if entry and entry.revision > revisions[name]]
             if len(fresh) == len(item.features):
                 outcome.count(fresh)
             else:
                 left.append(item)
         outcome.absorb(self._extractor.run(left))
         return outcome
+
+
+@dataclass(frozen=True)
+class _Worker:
+    """An actor with its cores and GPUs, and the task that it is on, if any."""
+
+    actor: Any
+    shape: tuple[int, int]
+    task: int | None = None
 
 
 def _connect(address: str) -> tuple[Any, bool]:
@@ -73,7 +84,7 @@ class Cluster:
         with mock.patch.dict(os.environ, PRIVATE_RAY if address == "local" else {"RAY_USAGE_STATS_ENABLED": "0"}):
             self._ray, self._owned = _connect(address)
         self._setup = (store.root, recipes, Hardware("cpu" if hardware.device == "cpu" else "auto", hardware.precision))
-        self._running: dict[Any, tuple[Any, tuple[int, int], int | None]] = {}
+        self._running: dict[Any, _Worker] = {}
         try:
             for shape in list(self._actor_shapes(hardware)):
                 self._start_actor(shape)
@@ -95,7 +106,7 @@ class Cluster:
 
     def _start_actor(self, shape: tuple[int, int]) -> None:
         actor = self._ray.remote(num_cpus=shape[0], num_gpus=shape[1])(_Actor).remote(*self._setup, shape[0])
-        self._running[actor.load.remote()] = actor, shape, None
+        self._running[actor.load.remote()] = _Worker(actor, shape)
 
     def run(self, work: Sequence[Work], on_progress: OnProgress) -> Outcome:
         # Ray prints its news of lost nodes, and stdout is for results.
@@ -107,37 +118,37 @@ class Cluster:
 
     def _run(self, tasks: list[Sequence[Work]], on_progress: OnProgress) -> Outcome:
         ray, outcome = self._ray, Outcome()
-        waiting, losses = deque(range(len(tasks))), Counter[int]()
-        idle: list[tuple[Any, tuple[int, int]]] = []
-        while (busy := any(task is not None for _, _, task in self._running.values())) or waiting:
+        waiting, losses, idle = deque(range(len(tasks))), Counter[int | None](), list[_Worker]()
+        while waiting or self._is_busy():
             while idle and waiting:
-                (actor, shape), number = idle.pop(), waiting.popleft()
-                self._running[actor.run.remote(tasks[number], self._revisions if losses[number] else None)] = (
-                    actor,
-                    shape,
-                    number,
-                )
-                busy = True
-            ready, _ = ray.wait(list(self._running), timeout=None if busy else _PATIENCE_SECONDS)
+                worker, number = idle.pop(), waiting.popleft()
+                call = worker.actor.run.remote(tasks[number], self._revisions if losses[number] else None)
+                self._running[call] = replace(worker, task=number)
+            ready, _ = ray.wait(list(self._running), timeout=None if self._is_busy() else _PATIENCE_SECONDS)
             if not ready:
                 raise ReelseekError("Every Ray worker was lost. What they committed is kept; run again to go on.")
-            actor, shape, task = self._running.pop(ready[0])
+            worker = self._running.pop(ready[0])
             try:
                 result = ray.get(ready[0])
             except ray.exceptions.RayTaskError as error:
                 raise _plain(error) from error
-            except (ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError) as error:
-                losses[-1 if task is None else task] += 1
-                if losses[-1 if task is None else task] > _MOST_LOSSES_A_TASK:
+            except ray.exceptions.RayError as error:
+                # An actor that is only out of reach may live on, holding the cores that its successor needs.
+                ray.kill(worker.actor)
+                losses[worker.task] += 1
+                if losses[worker.task] > _MOST_LOSSES_A_TASK:
                     raise ReelseekError(f"Ray workers keep dying: {first_line(error)}") from error
-                waiting.extendleft([] if task is None else [task])
-                self._start_actor(shape)
+                waiting.extendleft([] if worker.task is None else [worker.task])
+                self._start_actor(worker.shape)
                 continue
-            idle.append((actor, shape))
-            if task is not None:
+            idle.append(worker)
+            if worker.task is not None:
                 outcome.absorb(result)
-                on_progress(len(tasks[task]), result.frames)
+                on_progress(len(tasks[worker.task]), result.frames)
         return outcome
+
+    def _is_busy(self) -> bool:
+        return any(worker.task is not None for worker in self._running.values())
 
     def _close(self) -> None:
         self._running.clear()

@@ -1,5 +1,6 @@
 """A feature of one video that may not be in the store, for queries and comparisons."""
 
+import logging
 import os
 import tempfile
 from collections.abc import Sequence
@@ -38,9 +39,9 @@ def stored_entry(feature: Feature, name: PathLike) -> Entry | None:
         exact = feature.get(str(name))
         return exact if exact and exact.status <= Status.PARTIAL else feature.entry(feature.locate([str(name)])[0])
     path = Path(name).expanduser().resolve()
-    for position in np.flatnonzero(feature.column("mtime_ns") == path.stat().st_mtime_ns).tolist():
-        entry = feature.entry(position)
-        if (entry.video.path, entry.video.size) == (str(path), path.stat().st_size) and entry.status <= Status.PARTIAL:
+    status = path.stat()
+    for entry in map(feature.entry, np.flatnonzero(feature.column("mtime_ns") == status.st_mtime_ns).tolist()):
+        if (entry.video.path, entry.video.size) == (str(path), status.st_size) and entry.status <= Status.PARTIAL:
             return entry
     return None
 
@@ -57,7 +58,8 @@ def entries_for(store: Store, feature: Feature, names: Sequence[PathLike], hardw
     stored = {name: stored_entry(feature, name) for name in names}
     lacking = [name for name, entry in stored.items() if entry is None]
     fresh = extract_aside(recipe_of(store, feature), lacking, hardware, feature) if lacking else []
-    return [stored[name] or fresh[lacking.index(name)] for name in names]
+    stored |= dict(zip(lacking, fresh, strict=True))
+    return [entry for name in names if (entry := stored[name])]
 
 
 def extract_aside(
@@ -71,6 +73,9 @@ def extract_aside(
         outcome = Extractor(scratch, [recipe], hardware, _cached_loader).run(work)
         if failed := next((problem for problem in outcome.problems if problem.status == "failed"), None):
             raise ReelseekError(f"Cannot read '{files[int(failed.video_id)]}': {failed.cause}.")
+        for problem in outcome.problems:
+            file = files[int(problem.video_id)]
+            logging.getLogger("reelseek").warning("Only part of '%s' could be read: %s.", file, problem.cause)
         made = scratch.feature(recipe.name)
         if like is not None:
             check_same_identity(like.name, like.identity, replace(made.identity, encoder=like.identity.encoder))

@@ -1,21 +1,18 @@
-"""What an extraction has to do: which files are new, changed or moved, and what their ids are."""
+"""What an extraction has to do: which files are new, changed or moved."""
 
-import itertools
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from reelseek.core.files import digest, hash64, read_json, write_json
-from reelseek.core.names import without_video_suffix
+from reelseek.core.files import hash64
+from reelseek.extract.ids import Fingerprint, identify
 from reelseek.extract.sources import Found, content_fingerprint
 from reelseek.store.feature import Feature
-from reelseek.store.shard import Status, Video, key_of
+from reelseek.store.shard import Status, Video
 from reelseek.store.store import Store
 from reelseek.store.writer import ShardWriter
-
-Fingerprint = Callable[[str], int | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +47,7 @@ def plan(
     fingerprint = cache(_fingerprint)
     with store.lock("planning"):
         holdings = [_Holdings(feature) for feature in store.features()]
-        videos = _identify(store, found, holdings, fingerprint)
+        videos = identify(store, found, [video for held in holdings for video in held.videos.values()], fingerprint)
         moved = set().union(*(held.follow_moves(videos, fingerprint) for held in holdings))
     videos = [video for video in videos if part[1] == 1 or hash64(os.fsencode(video.path)) % part[1] == part[0]]
     by_name = {held.feature.name: held for held in holdings}
@@ -118,56 +115,3 @@ class _Holdings:
                 changed = held and touched and fingerprint(video.path) not in (None, held.fingerprint)
                 if changed and (entry := self.feature.get(video.id)):
                     writer.add(entry.tombstone())
-
-
-def _identify(store: Store, found: Sequence[Found], holdings: list[_Holdings], fingerprint: Fingerprint) -> list[Video]:
-    """Give each file its id. New ids are claimed on disk, so that a run beside this one cannot take them too."""
-    stored: dict[str, Video] = {}
-    for held in holdings:
-        stored |= {i: video for i, video in held.videos.items() if video.path or i not in stored}
-    id_of = _open_claims(store, stored)
-    id_of |= {video.path: video.id for held in holdings for video in held.videos.values() if video.path}
-    new = [file for file in found if file.path not in id_of]
-    taken = {key_of(video_id) for video_id in (*stored, *id_of.values())} if new else set()
-    granted = set(id_of.values()) - stored.keys()
-
-    def may_take(video_id: str, file: Found) -> bool:
-        if key_of(video_id) not in taken:
-            return True
-        owner = stored.get(video_id)
-        if owner is None or video_id in granted:
-            return False
-        return not owner.path or (not Path(owner.path).exists() and owner.fingerprint == fingerprint(file.path))
-
-    for file in new:
-        video_id = next(name for name in _ids_for(file, stored) if may_take(name, file))
-        taken.add(key_of(video_id))
-        granted.add(video_id)
-        id_of[file.path] = video_id
-    if claims := {file.path: id_of[file.path] for file in new}:
-        write_json(store.root / "claims" / f"{digest(claims)}.json", claims)
-    return [Video(id_of[file.path], file.path, file.size, file.mtime_ns) for file in found]
-
-
-def _ids_for(file: Found, stored: dict[str, Video]) -> Iterator[str]:
-    """The file's name below its source, then ever more of its path."""
-    name = os.fsencode(file.name).decode(errors="backslashreplace")
-    # Vectors imported as "video7" belong with the file "video7.mp4".
-    if (imported := stored.get(without_video_suffix(name))) and not imported.path:
-        yield imported.id
-    yield name
-    parents = Path(os.fsencode(file.path).decode(errors="backslashreplace")).parts[1 : -1 - name.count("/")]
-    for parent in reversed(parents):
-        yield (name := f"{parent}/{name}")
-    yield from (f"{number}/{name}" for number in itertools.count(2))
-
-
-def _open_claims(store: Store, stored: dict[str, Video]) -> dict[str, str]:
-    """Ids by path that some run has planned but not yet stored. Claims with nothing left to hold are deleted."""
-    claims: dict[str, str] = {}
-    for file in store.root.glob("claims/*.json"):
-        unmet = {p: i for p, i in read_json(file).items() if i not in stored and Path(p).exists()}
-        claims |= unmet
-        if not unmet:
-            file.unlink()
-    return claims

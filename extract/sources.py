@@ -1,8 +1,10 @@
 """Finding the videos that a user points at."""
 
+import itertools
 import os
 import re
 import stat
+import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,11 +14,17 @@ from reelseek.core.files import PathLike, fingerprint, hash64
 from reelseek.core.names import VIDEO_SUFFIXES, suffix_of
 from reelseek.core.tables import read_list
 
-_IMAGE_SUFFIXES = ("jpg", "jpeg", "png", "bmp", "webp", "tif", "tiff", "avif")
+_IMAGE_SUFFIXES = ("jpg", "jpeg", "png", "bmp", "webp", "tif", "tiff", "avif", "heic", "heif")
 _LIST_SUFFIXES = ("txt", "lst", "list", "csv", "tsv", "json", "jsonl", "ndjson", "parquet", "xlsx")
 _PATH_HEADINGS = ("video_path", "file_path", "paths", "file", "filename", "video", "videos", "FullName")
+# Hidden by the systems that make them, though not by a dot: deleted files, and a NAS's own transcodes.
+_SYSTEM_FOLDERS = frozenset(
+    ("lost+found", "$RECYCLE.BIN", "$Recycle.Bin", "System Volume Information", "@eaDir", "#recycle")
+)
 _NUMBERED = re.compile(r"(.*?)(\d+)\.\w+")
-_CAMERA_PHOTO = re.compile(r"[A-Z_][A-Z0-9_]{3}\d{4}\.\w+|(IMG|PXL)_20\d{6}\d*\.\w+")
+_CAMERA_PHOTO = re.compile(r"[A-Z_][A-Z0-9_]{3}\d{4}\.\w+|(IMG|PXL)_20\d{6}\d*\.\w+|IMG-\d{8}-WA\d+\.\w+")
+_DATE = re.compile(r"20\d\d[-_.]?[01]\d[-_.]?[0-3]\d")
+_WIDEST_FRAME_STEP = 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +63,13 @@ def _frame_names(names: Sequence[str]) -> list[str]:
     return [name for _, _, name in sorted(numbered)]
 
 
+def _are_photographs(names: Sequence[str]) -> bool:
+    """Cameras number photographs as frames are numbered, or end their names in the time of day."""
+    numbers = [int(match[2]) for match in map(_NUMBERED.fullmatch, names) if match]
+    far_apart = statistics.median(b - a for a, b in itertools.pairwise(numbers)) > _WIDEST_FRAME_STEP
+    return bool(_CAMERA_PHOTO.fullmatch(names[0]) or (far_apart and _DATE.search(names[0])))
+
+
 def find_videos(sources: Sequence[PathLike]) -> list[Found]:
     """Every video in some files, folders and lists of paths, once each however many links lead to it."""
     found: dict[str, Found] = {}
@@ -90,36 +105,42 @@ def _walk(folder: str, prefix: str, visited: set[str]) -> Iterator[Found]:
         return
     visited.add(folder)
     try:
-        visible = [item for item in os.scandir(folder) if item.name[0] != "." and item.name != "lost+found"]
+        visible = [item for item in os.scandir(folder) if item.name[0] != "." and item.name not in _SYSTEM_FOLDERS]
     except OSError:
         yield Found(prefix.rstrip("/") or Path(folder).name, folder, -1, 0)
         return
-    has_videos = False
+    has_videos = has_videos_below = False
     # Links go last, so that a video is named by its real place where it has one.
     for item in sorted(visible, key=lambda item: (item.is_symlink(), item.name)):
         path = os.path.realpath(item.path) if item.is_symlink() else item.path
         if os.path.isdir(path) if item.is_symlink() else item.is_dir():  # noqa: PTH112
-            yield from _walk(path, f"{prefix}{item.name}/", visited)
+            for video in _walk(path, f"{prefix}{item.name}/", visited):
+                has_videos_below = True
+                yield video
         elif suffix_of(item.name) in VIDEO_SUFFIXES:
             has_videos = True
             yield _stamped(prefix + item.name, path)
     frames = [] if has_videos else _frame_names([item.name for item in visible])
-    # A camera's photographs are numbered too, but are a video only if the user points straight at them.
-    if frames and not (prefix and _CAMERA_PHOTO.fullmatch(frames[0])):
+    # Photographs are a video only if the user points straight at them.
+    if frames and not ((prefix or has_videos_below) and _are_photographs(frames)):
         stamps = [_stamped(name, f"{folder}/{name}") for name in frames]
         size, mtime_ns = sum(stamp.size for stamp in stamps), max(stamp.mtime_ns for stamp in stamps)
         yield Found(prefix.rstrip("/") or Path(folder).name, folder, size, mtime_ns)
 
 
+def listed_path(listing: Path, entry: str) -> Path | None:
+    """The file that a list means, if it exists: relative to the list's folder, or else to the working directory."""
+    spellings = [os.path.expanduser(text) for text in (entry, entry.replace("\\", "/"))]  # noqa: PTH111
+    places = (base / path for path in spellings for base in (listing.parent, Path()))
+    return next((place for place in places if os.path.exists(place)), None)  # noqa: PTH110
+
+
 def _listed(listing: Path) -> Iterator[Found]:
-    """Relative paths count from the list's folder, or else from the working directory."""
     paths, missing = list[Path](), list[str]()
     for entry in read_list(listing, "path", _PATH_HEADINGS):
         if entry.startswith("#"):
             continue
-        spellings = [Path(text).expanduser() for text in (entry, entry.replace("\\", "/"))]
-        places = (base / path for path in spellings for base in (listing.parent, Path()))
-        if path := next((place for place in places if os.path.exists(place)), None):  # noqa: PTH110
+        if path := listed_path(listing, entry):
             paths.append(Path(os.path.abspath(path)))  # noqa: PTH100
         elif paths or missing or "/" in entry or suffix_of(entry) in VIDEO_SUFFIXES:
             missing.append(entry)  # Anything else before the first path is a title.

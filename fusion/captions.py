@@ -96,6 +96,9 @@ class CaptionSet:
                 raise ReelseekError(f"The store's feature '{feature.name}' lacks {abridge(lacking)}.")
         return cls([caption.text for caption in captions], video_of, first.keys[positions], ids)
 
+    def to_json(self) -> list[object]:
+        return [self.texts, self.ids, self.video_of.tolist()]
+
 
 def keep_stored(captions: Sequence[Caption], store: Store) -> list[Caption]:
     """Drop the captions of videos that have no vectors, as when a dataset's links have died."""

@@ -94,8 +94,8 @@ def finetune_clip(
     if feature is None:
         raise ReelseekError("clip-ft starts from an open_clip feature. Extract the videos with --features clip first.")
     sets = training_sets(captions, [feature])
-    data = [(each.texts, each.ids, each.video_of.tolist()) for each in sets]
-    slot = ModelSlot(store, name, "clip-ft", [asdict(options), asdict(feature.identity), data], overwrite=overwrite)
+    data = asdict(feature.identity), [each.to_json() for each in sets]
+    slot = ModelSlot(store, name, "clip-ft", options, data, overwrite=overwrite)
     if slot.finished:
         return slot.finished
     if name in store.feature_names():
@@ -104,12 +104,11 @@ def finetune_clip(
         )
     spec = Spec.parse(feature.identity.encoder)
     pretrained = load_pretrained(spec.located(store.root))
-    folder = slot.checkpoint.parent / "frames"
+    folder = slot.frames_folder
     frames = [FrameCache(folder, feature, feature.find(each.keys), pretrained.framing, FRAMES_A_VIDEO) for each in sets]
     objective = _FineTuning(pretrained, sets, frames, options, hardware)
     history = fit(objective, hardware, slot.checkpoint, epochs=options.epochs or 5, patience=2, seed=options.seed)
     details = {
-        "options": asdict(options),
         "encoder": str(Spec(spec.library, spec.model)),
         "seen": sets[0].ids + sets[1].ids,
     }

@@ -15,6 +15,7 @@ from reelseek.core.errors import ReelseekError, first_line, unknown
 from reelseek.core.files import atomic, digest, fingerprint, read_json, write_json
 from reelseek.core.plots import figure_at
 from reelseek.core.tables import write_csv
+from reelseek.core.training_options import TrainOptions
 from reelseek.fusion.loop import Epoch, best_epoch, is_leader
 from reelseek.store.feature import Identity
 from reelseek.store.shard import FORMAT_VERSION
@@ -40,12 +41,16 @@ class TrainReport:
 
 
 class ModelSlot:
-    """Where a model is about to be trained. ``recipe`` is everything that determines the result."""
+    """Where a model is about to be trained. ``data`` is whatever else determines the result, as JSON."""
 
-    def __init__(self, store: Store, name: str, head: str, recipe: object, *, overwrite: bool) -> None:
-        self._store, self._name, self._head, self._recipe = store, name, head, digest([head, recipe])
+    def __init__(
+        self, store: Store, name: str, head: str, options: TrainOptions, data: Sequence[object], *, overwrite: bool
+    ) -> None:
+        self._store, self._name, self._head, self._options = store, name, head, asdict(options)
+        self._recipe = digest([head, [self._options, *data]])
         self.folder = store.model_folder(name)
         self.checkpoint = self.folder / "checkpoints" / f"{self._recipe}.pt"
+        self.frames_folder = self.checkpoint.parent / "frames"
         self.finished: TrainReport | None = None
         if name in store.model_names() and not overwrite:
             record = read_record(store, name)
@@ -73,7 +78,7 @@ class ModelSlot:
             aside.chmod(self.folder.stat().st_mode & 0o666)
         _save_curves(self.folder, history)
         record = {"kind": kind, "weights": weights.name, "checksum": fingerprint(weights), "recipe": self._recipe}
-        write_record(self._store, self._name, {**record, "report": asdict(report), **details})
+        write_record(self._store, self._name, {**record, "options": self._options, "report": asdict(report), **details})
         for old in set(self.folder.glob("*.safetensors")) - {weights}:
             old.unlink()
         shutil.rmtree(self.checkpoint.parent, ignore_errors=True)

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from reelseek.core.arrays import Array, groups_of, slices
+from reelseek.core.arrays import Array, groups_of, slices, unit
 from reelseek.core.files import digest
 from reelseek.fusion import segments as cut
 from reelseek.fusion.corrections import frame_gain, hubness
@@ -156,12 +156,10 @@ class Scorer:
         """The times of a stretch's frames, and how well each matches. Empty if no feature can tell."""
         curves = []
         for name, weight in self.weights.items():
-            feature = self.features[name]
-            if (position := feature.find(np.array([key], np.uint64))[0]) >= 0:
-                frames, seconds = cut.rows_between(feature, position, start, end)
-                asked = query[self._columns[name]] - (self._typical[name] if self.tuning.gain_weight else 0)
-                matches = functional.normalize(torch.tensor(frames).float(), dim=1) @ asked
-                curves.append((seconds, weight * matches.numpy()))
+            frames, seconds = cut.rows_of(self.features[name], key, start, end)
+            if len(frames):
+                typical = self._typical[name].numpy() if self.tuning.gain_weight else 0
+                curves.append((seconds, weight * (unit(frames) @ (query.numpy()[self._columns[name]] - typical))))
         times = max((seconds for seconds, _ in curves), key=len, default=np.empty(0))
         return times, sum((np.interp(times, *curve) for curve in curves), np.zeros(len(times)))
 

@@ -64,8 +64,9 @@ def open_scorer(
         details = (record["aligned"], Tuning(**record["tuning"]), bank or record["bank"], head, str(record["checksum"]))
         return Scorer(f"model-{model}", store, reader, *details)
     if not (names := aligned_features(store, features)):
+        advice = "Train a head and give --model, or run" if store.feature_names() else "Run"
         raise ReelseekError(
-            "The store holds no vectors that text can search. Run `reelseek extract VIDEOS --features clip`."
+            f"The store holds no vectors that text can search. {advice} `reelseek extract VIDEOS --features clip`."
         )
     if plain:
         if len(features) > 1:

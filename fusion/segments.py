@@ -62,6 +62,13 @@ def rows_between(feature: Feature, position: int, start: float, end: float) -> t
     return frames[first : max(stop, first + 1)], seconds[first : max(stop, first + 1)]
 
 
+def rows_of(feature: Feature, key: int, start: float, end: float) -> tuple[Array, Array]:
+    """``rows_between`` by key. Empty where the feature lacks the video."""
+    if (position := feature.find(np.array([key], np.uint64))[0]) < 0:
+        return np.empty((0, feature.identity.dim), np.float16), np.empty(0)
+    return rows_between(feature, position, start, end)
+
+
 def pooled(feature: Feature, segments: Array) -> Tensor:
     """``(segments, dim) float32``, zero where the feature lacks the video."""
     positions = feature.find(segments["key"])
@@ -75,18 +82,14 @@ def pooled(feature: Feature, segments: Array) -> Tensor:
     return vectors
 
 
-def padded_frames(feature: Feature, segments: Array, most: int = MOST_FRAMES) -> tuple[Tensor, Tensor]:
-    """``(segments, frames, dim) float16``, thinned evenly to ``most``, and the mask of rows that are real."""
-    rows = []
-    for position, start, end in zip(
-        *(a.tolist() for a in (feature.find(segments["key"]), segments["start"], segments["end"])), strict=True
-    ):
-        frames = (
-            rows_between(feature, position, start, end)[0] if position >= 0 else np.empty((0, feature.identity.dim))
-        )
-        rows.append(
-            frames if len(frames) <= most else frames[np.linspace(0, len(frames) - 1, most).round().astype(int)]
-        )
+def padded_frames(feature: Feature, segments: Array) -> tuple[Tensor, Tensor]:
+    """``(segments, frames, dim) float16``, thinned evenly to ``MOST_FRAMES``, and the mask of rows that are real."""
+    rows, nothing = [], np.empty((0, feature.identity.dim))
+    for position, (_, start, end, *_) in zip(feature.find(segments["key"]).tolist(), segments.tolist(), strict=True):
+        frames = rows_between(feature, position, start, end)[0] if position >= 0 else nothing
+        if len(frames) > MOST_FRAMES:
+            frames = frames[np.linspace(0, len(frames) - 1, MOST_FRAMES).round().astype(int)]
+        rows.append(frames)
     counts = np.array([len(frames) for frames in rows])
     table = np.zeros((len(rows), max(counts.max(), 1), feature.identity.dim), np.float16)
     for number, frames in enumerate(rows):

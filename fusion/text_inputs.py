@@ -13,21 +13,23 @@ from torch import Tensor
 from reelseek.core.arrays import Array
 from reelseek.core.errors import ReelseekError, unknown
 from reelseek.core.hardware import Hardware
-from reelseek.fusion.text_vectors import TextVectors, aligned_text, bert_text
+from reelseek.extract.encoders.spec import PRESETS, Spec
+from reelseek.fusion.text_vectors import TextVectors, aligned_text, bert_text, encoder_text
 from reelseek.fusion.words import STOP_WORDS, padded, read_word_vectors, vocabulary, words_of
 from reelseek.store.store import Store
 
 BERT = "google-bert/bert-base-uncased"
 GRU_START, GRU_END, GRU_UNKNOWN, GRU_FIRST_WORD = 1, 2, 3, 4
 _MOST_WORD_VECTORS = 50_000
+_TEXT_ENCODERS = ("clip", "siglip")
 
 
 @dataclass(frozen=True)
 class TextInput:
-    """One text feature, as a model records it. ``source`` is a stored feature's name, or BERT's."""
+    """One text feature, as a model records it. ``source`` names a stored feature, an encoder or a BERT."""
 
     name: str
-    kind: Literal["aligned", "bert", "bow", "w2v", "gru"]
+    kind: Literal["aligned", "encoder", "bert", "bow", "w2v", "gru"]
     source: str = ""
     words: list[str] = field(default_factory=list)
 
@@ -51,6 +53,8 @@ def parse_text_inputs(store: Store, names: Sequence[str], texts: Sequence[str]) 
         kind, _, argument = text.partition(":")
         if text in aligned:
             inputs.append(TextInput(text, "aligned", text))
+        elif text in _TEXT_ENCODERS:
+            inputs.append(TextInput(text, "encoder", PRESETS[text]))
         elif kind == "bert":
             inputs.append(TextInput(kind, "bert", argument or BERT))
         elif text in ("bow", "gru"):
@@ -65,7 +69,9 @@ def parse_text_inputs(store: Store, names: Sequence[str], texts: Sequence[str]) 
             inputs.append(TextInput(kind, "w2v", words=[words[row] for row in rows]))
             table = np.asarray(vectors[rows])
         else:
-            raise unknown("text feature", text, [*aligned, "bow", "gru", "bert", "bert:MODEL", "w2v:FILE"])
+            raise unknown(
+                "text feature", text, {*aligned, *_TEXT_ENCODERS, "bow", "gru", "bert", "bert:MODEL", "w2v:FILE"}
+            )
     if len({each.name for each in inputs}) < len(inputs):
         raise ReelseekError("A text feature is named twice.")
     return inputs, table
@@ -78,12 +84,13 @@ class TextReader:
         self._store = store
         # Keyed by identity too, since a feature may be removed and made anew under a long-lived reader.
         self._aligned = cache(lambda feature, _identity: aligned_text(store, feature, hardware))
+        self._encoder = cache(lambda name, spec: encoder_text(store, name, Spec.parse(spec), "", hardware))
         self._bert = cache(lambda model: bert_text(model, hardware))
 
     def read(self, inputs: Sequence[TextInput], texts: Sequence[str], *, keep: bool) -> dict[str, Tensor]:
         arrays = {}
         for each in inputs:
-            if each.kind in ("aligned", "bert"):
+            if each.source:
                 vectors = self._vectors(each)
                 arrays[each.name] = vectors.kept(texts) if keep else vectors.fresh(texts)
             else:
@@ -93,4 +100,6 @@ class TextReader:
     def _vectors(self, each: TextInput) -> TextVectors:
         if each.kind == "bert":
             return self._bert(each.source)
+        if each.kind == "encoder":
+            return self._encoder(each.name, each.source)
         return self._aligned(each.source, repr(self._store.identity(each.source)))

@@ -73,17 +73,21 @@ def aligned_text(store: Store, feature: str, hardware: Hardware) -> TextVectors:
     identity = store.identity(feature)
     if not identity.text_aligned:
         raise ReelseekError(f"Feature '{feature}' has no text encoder.")
-    spec = Spec.parse(identity.encoder)
+    return encoder_text(store, feature, Spec.parse(identity.encoder), identity.weights, hardware)
+
+
+def encoder_text(store: Store, feature: str, spec: Spec, weights: str, hardware: Hardware) -> TextVectors:
+    """Unit vectors from an encoder's text side, which must have the checksum ``weights`` if one is given."""
 
     def load() -> Encode:
         encoder = load_text_encoder(spec.located(store.root), hardware)
-        if identity.weights and weights_of(encoder) != identity.weights:
+        if weights and weights_of(encoder) != weights:
             raise ReelseekError(f"The weights of '{spec}' are not those that made the feature '{feature}'.")
         return lambda texts: unit(encoder.encode_text(texts))
 
     is_public = spec.library != "python" and not spec.weights_file
     root = cache_folder() if is_public else store.feature_folder(feature)
-    return TextVectors(feature, root / "text" / digest([str(spec), identity.weights, str(hardware.dtype)]), load)
+    return TextVectors(feature, root / "text" / digest([str(spec), weights, str(hardware.dtype)]), load)
 
 
 def bert_text(model_name: str, hardware: Hardware) -> TextVectors:

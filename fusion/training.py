@@ -65,8 +65,8 @@ def train_head(
     train, val = training_sets(captions, features)
     identities = {feature.name: asdict(feature.identity) for feature in features}
     stamps = [int(feature.revisions[feature.find(train.keys)].sum()) for feature in features]
-    data = [(each.texts, each.ids, each.video_of.tolist()) for each in (train, val)]
-    slot = ModelSlot(store, name, kind, [asdict(options), identities, stamps, data], overwrite=overwrite)
+    data = identities, stamps, [train.to_json(), val.to_json()]
+    slot = ModelSlot(store, name, kind, options, data, overwrite=overwrite)
     if slot.finished:
         return slot.finished
     aligned = [feature.name for feature in features if feature.identity.text_aligned]
@@ -89,7 +89,7 @@ def train_head(
         objective, hardware, slot.checkpoint, epochs=objective.epochs, patience=objective.patience, seed=options.seed
     )
     identities |= {each.source: asdict(store.identity(each.source)) for each in inputs if each.kind == "aligned"}
-    details = {"options": asdict(options), "features": identities, "aligned": dict(weights), "bank": bank}
+    details = {"features": identities, "aligned": dict(weights), "bank": bank}
     details |= {"tuning": asdict(objective.scorer().tuning), "seen": train.ids + val.ids, **trained.to_json()}
     return slot.save("retrieval", details, head.state_dict(), history)
 

@@ -9,7 +9,8 @@ from torch import Tensor
 from reelseek.core.arrays import Array, slices
 from reelseek.core.hardware import reuse_freed_memory
 from reelseek.core.progress import task
-from reelseek.index.layer import Layer, has_gpu_support
+from reelseek.index.gpu import has_gpu_support
+from reelseek.index.layer import Layer
 from reelseek.index.projection import fit_projection
 from reelseek.index.recall import Truth
 from reelseek.index.space import ROW, Space, stamps_of, with_last_column

@@ -24,7 +24,8 @@ from reelseek.store.store import Store
 _BLANK_COSINE = 0.96
 _REPEAT_COSINE = 0.99
 _SAME_PICTURE_COSINE = 0.93
-_NEIGHBOURS = 8
+_ALIKE_COSINE = 0.92
+_NEIGHBOURS = 32
 _MOST_FRAMES = 4096
 
 
@@ -52,7 +53,7 @@ class _Content(Likeness):
         return digest([super().signature, len(self.blanks)])
 
     def pictures(self, key: int, start: float = 0, end: float = np.inf) -> Array:
-        frames, _ = cut.rows_between(self.feature, self.feature.find(np.array([key], np.uint64))[0], start, end)
+        frames, _ = cut.rows_of(self.feature, key, start, end)
         frames = unit(frames[:: len(frames) // _MOST_FRAMES + 1])
         fresh = np.r_[True, np.sum(frames[1:] * frames[:-1], 1) < _REPEAT_COSINE]
         return frames[fresh & ((frames @ self.blanks.T).max(1, initial=0) < _BLANK_COSINE)]
@@ -76,20 +77,30 @@ def find_duplicates(store: Store, feature: Feature, hardware: Hardware, least_ov
     if not 0 < least_overlap <= 1:
         raise ReelseekError(f"--overlap must be above 0 and at most 1, not {least_overlap}.")
     space = _Content(feature, _blank_vectors(store, feature, hardware))
-    lookup, segments = Lookup(space, current_index(store, space)), space.segments(space.keys())
-    candidates = set()
-    with task("Comparing", len(segments), "segments") as advance:
-        for part in slices(len(segments), 1024):
-            for key, vector in zip(segments["key"][part].tolist(), space.embed(segments[part]), strict=True):
-                rows, scores = lookup.until(vector, _NEIGHBOURS, lambda rows: len(set(rows["key"].tolist())) > 1)
-                near = rows["key"][scores >= _SAME_PICTURE_COSINE].tolist()
-                candidates |= {(min(key, other), max(key, other)) for other in near if other != key}
-            advance(part.stop - part.start, "")
-    pictures, duplicates = lru_cache(64)(space.pictures), []
-    for pair in sorted(candidates):
+    pictures, found = lru_cache(256)(space.pictures), []
+    for pair in _candidates(space, Lookup(space, current_index(store, space))).tolist():
         shorter, longer = sorted(map(pictures, pair), key=len)
         overlap = float(np.mean((shorter @ longer.T).max(1) >= _SAME_PICTURE_COSINE)) if len(shorter) else 0.0
         if overlap >= least_overlap:
-            first, second = sorted(feature.ids(feature.find(np.array(pair, np.uint64))))
-            duplicates.append(Duplicate(first, second, overlap))
+            found.append((pair, overlap))
+    ids = feature.ids(feature.find(np.array([pair for pair, _ in found], np.uint64).ravel()))
+    pairs = zip(ids[::2], ids[1::2], found, strict=True)
+    duplicates = [Duplicate(min(a, b), max(a, b), overlap) for a, b, (_, overlap) in pairs]
     return sorted(duplicates, key=lambda pair: (-pair.overlap, pair.first, pair.second))
+
+
+def _candidates(space: _Content, lookup: Lookup) -> Array:
+    """``(pairs, 2)`` keys of videos that have a segment alike."""
+    segments, pairs = space.segments(space.keys()), []
+    with task("Comparing", len(segments), "segments") as advance:
+        for part in slices(len(segments), 1024):
+            own, vectors, count = segments["key"][part, None], space.embed(segments[part]), _NEIGHBOURS
+            while len(own):
+                keys, scores = lookup.proposals(vectors, count)
+                near = (scores >= _ALIKE_COSINE) & (keys != own)
+                pairs.append(np.unique(np.sort(np.c_[np.broadcast_to(own, keys.shape)[near], keys[near]]), axis=0))
+                # A long video's own segments can crowd out every other video's.
+                crowded = (scores[:, -1] >= _ALIKE_COSINE) & (near.sum(1) < _NEIGHBOURS // 2) & (count < lookup.rows)
+                own, vectors, count = own[crowded], vectors[crowded], 4 * count
+            advance(part.stop - part.start, "")
+    return np.unique(np.concatenate(pairs), axis=0)

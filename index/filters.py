@@ -32,10 +32,8 @@ class Filter:
             return None
         keys = np.concatenate([feature.keys[self._passing(feature)] for feature in features])
         if not len(keys):
-            wishes = [f"is in the folder '{self.folder}'"] * bool(self.folder) + [f"matches '{self.glob}'"] * bool(
-                self.glob
-            )
-            raise ReelseekError(f"No stored video {' and '.join(wishes)}.")
+            wishes = self.folder and f"is in the folder '{self.folder}'", self.glob and f"matches '{self.glob}'"
+            raise ReelseekError(f"No stored video {' and '.join(filter(None, wishes))}.")
         return keys
 
     def _passing(self, feature: Feature) -> Array:

@@ -1,6 +1,9 @@
 """One FAISS index with the table of what its rows are. Its files never change once written."""
 
 import secrets
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -16,20 +19,22 @@ from torch import Tensor
 from reelseek.core.arrays import Array
 from reelseek.core.errors import ReelseekError, first_line
 from reelseek.core.files import atomic, write_bytes
+from reelseek.index.gpu import GPU_KINDS, GpuCopies
 from reelseek.index.projection import Projection
 from reelseek.index.space import ROW
 
-_GPU_MOST = 2048
-# conda-forge's GPU build is FAISS 1.10, which can map inverted lists only.
-_MAPPED = getattr(faiss, "IO_FLAG_MMAP_IFC", faiss.IO_FLAG_MMAP)
+_FILTERING_KINDS = (*GPU_KINDS, faiss.IndexIVFPQFastScan)
 
 
-_GPU_KINDS = (faiss.IndexFlat, faiss.IndexFlatIP, faiss.IndexIVFFlat, faiss.IndexIVFScalarQuantizer)
-_FILTERING_KINDS = (*_GPU_KINDS, faiss.IndexIVFPQFastScan)
-
-
-def has_gpu_support() -> bool:
-    return faiss.get_num_gpus() > 0
+@contextmanager
+def _at_most_threads(count: int) -> Iterator[None]:
+    """FAISS gives a query one thread, but wakes the rest, and their spinning then takes the cores from torch's."""
+    before = faiss.omp_get_max_threads()
+    faiss.omp_set_num_threads(min(count, before))
+    try:
+        yield
+    finally:
+        faiss.omp_set_num_threads(before)
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,7 @@ class Layer:
     index: Any
     rows: Array = field(default_factory=lambda: np.empty(0, ROW))
     projection: Projection | None = None
+    _setting: threading.Lock = field(default_factory=threading.Lock)
 
     @classmethod
     def flat(cls, dim: int) -> "Layer":
@@ -91,46 +97,36 @@ class Layer:
         """Some rows of an exact layer."""
         return torch.from_numpy(self.index.reconstruct_batch(rows))
 
+    @cached_property
+    def _on_gpu(self) -> GpuCopies:
+        return GpuCopies(self.index)
+
     def nearest(
-        self, query: Tensor, count: int, probes: int, allowed: Array | None, gpu: int | None
+        self, queries: Tensor, count: int, probes: int, allowed: Array | None = None, gpu: int | None = None
     ) -> tuple[Array, Array]:
-        """The scores and numbers of up to ``count`` rows, among those whose bit is set in ``allowed``."""
+        """``(queries, count)`` scores and row numbers, padded with row -1. ``allowed`` has a bit for each row."""
         count, probes = min(count, len(self.rows)), min(probes, self.most_probes)
         if not count:
-            return np.empty(0, np.float32), np.empty(0, np.int64)
-        vector = (self.projection.queries(query[None]) if self.projection else query[None]).numpy()
-        on_gpu = self._on_gpu(gpu) if gpu is not None and allowed is None and max(count, probes) <= _GPU_MOST else None
-        if on_gpu is not None:
-            if self.lists:
-                on_gpu.nprobe = probes
-            scores, rows = on_gpu.search(vector, count)
-        else:
-            scores, rows = self._search_on_cpu(vector, count, probes, allowed)
-        # FAISS pads with -1.
-        return scores[rows >= 0], rows[rows >= 0]
+            return np.empty((len(queries), 0), np.float32), np.empty((len(queries), 0), np.int64)
+        vectors = (self.projection.queries(queries) if self.projection else queries).numpy()
+        found = self._on_gpu.search(gpu, vectors, count, probes) if gpu is not None and allowed is None else None
+        with _at_most_threads(len(vectors)):
+            scores, rows = found or self._search_on_cpu(vectors, count, probes, allowed)
+        return scores + (queries @ self.projection.centre).numpy()[:, None] if self.projection else scores, rows
 
-    def _search_on_cpu(self, vector: Array, count: int, probes: int, allowed: Array | None) -> tuple[Array, Array]:
+    def _search_on_cpu(self, vectors: Array, count: int, probes: int, allowed: Array | None) -> tuple[Array, Array]:
         if type(self.index) in _FILTERING_KINDS:
             selector = None if allowed is None else faiss.IDSelectorBitmap(len(allowed), faiss.swig_ptr(allowed))
-            options = (
-                faiss.SearchParametersIVF(nprobe=probes, sel=selector)
-                if self.lists
-                else faiss.SearchParameters(sel=selector)
-            )
-            return self.index.search(vector, count, params=options)
+            options = faiss.SearchParametersIVF(nprobe=probes) if self.lists else faiss.SearchParameters()
+            options.sel = selector
+            return self.index.search(vectors, count, params=options)
         # Kinds that a user's factory string can name do not all take a selector, so they are filtered afterwards.
-        if self.most_probes > 1:
-            faiss.ParameterSpace().set_index_parameter(self.index, "nprobe" if self.lists else "efSearch", probes)
-        scores, rows = self.index.search(vector, count)
+        # Nor do they all take parameters with the call, and setting one is not safe beside a search.
+        with self._setting:
+            if self.most_probes > 1:
+                faiss.ParameterSpace().set_index_parameter(self.index, "nprobe" if self.lists else "efSearch", probes)
+            scores, rows = self.index.search(vectors, count)
         return scores, rows if allowed is None else np.where(allowed[rows >> 3] >> (rows & 7) & 1, rows, -1)
-
-    def _on_gpu(self, gpu: int) -> Any:
-        """A copy on the GPU, if this FAISS has GPU support and the kind exists there."""
-        if "_gpu_copy" not in self.__dict__:
-            self._gpu_copy = None
-            if faiss.get_num_gpus() > gpu and type(self.index) in _GPU_KINDS:
-                self._gpu_copy = faiss.index_cpu_to_gpu(faiss.StandardGpuResources(), gpu, self.index)
-        return self._gpu_copy
 
     def save(self, folder: Path) -> str:
         name = secrets.token_hex(8)
@@ -150,7 +146,7 @@ class Layer:
         rows = np.asarray(np.load(folder / f"{name}.rows", mmap_mode="r"))
         maps = folder / f"{name}.projection"
         projection = Projection(**load_file(maps)) if maps.exists() else None
-        index = faiss.read_index(str(folder / f"{name}.faiss"), 0 if writable else _MAPPED)
+        index = faiss.read_index(str(folder / f"{name}.faiss"), 0 if writable else faiss.IO_FLAG_MMAP_IFC)
         if index.ntotal != len(rows):
             raise ValueError("an index and its table differ in length")
         layer = cls(index, rows, projection)

@@ -82,7 +82,7 @@ def search_like(
         return len(moments_of(others, np.zeros(len(others)), k, every=all_moments)) >= k
 
     def frame_scores(key: int, start: float, end: float) -> tuple[Array, Array]:
-        frames, seconds = cut.rows_between(feature, feature.find(np.array([key], np.uint64))[0], start, end)
+        frames, seconds = cut.rows_of(feature, key, start, end)
         return seconds, unit(frames) @ query
 
     lookup = Lookup(space, current_index(store, space), where.keys([feature]), exact=exact)

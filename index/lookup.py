@@ -63,15 +63,28 @@ class Lookup:
                 return rows, scores
             count *= 4
 
+    def proposals(self, queries: Tensor, count: int) -> tuple[Array, Array]:
+        """For many queries at once, ``(queries, rows)`` keys and rough scores, best first. Padding scores -inf."""
+        keys, scores, folded = [], [], with_last_column(self._space.weighted(queries), 1.0)
+        for part in self._parts:
+            found, numbers = part.layer.nearest(folded, count, self._probes(part), part.bitmap, self._gpu)
+            keys.append(part.layer.rows["key"][numbers])
+            scores.append(np.where(numbers >= 0, found, -np.inf))
+        order = np.argsort(-np.hstack(scores), 1)[:, :count]
+        return np.take_along_axis(np.hstack(keys), order, 1), np.take_along_axis(np.hstack(scores), order, 1)
+
+    def _probes(self, part: _Part) -> int:
+        """A filter leaves fewer rows in each list, so more lists are needed for the same recall."""
+        return round(self._effort.probes * len(part.layer.rows) / max(part.count, 1))
+
     def _best_in(self, part: _Part, query: Tensor, count: int) -> tuple[Array, Array]:
         layer = part.layer
         if not layer.is_exact and (self._exact or part.count <= _SCAN_UP_TO_ROWS):
             return self._scored(layer.rows if part.allowed is None else layer.rows[part.allowed], query)
-        # A filter leaves fewer rows in each list, so more lists are needed for the same recall.
-        probes = round(self._effort.probes * len(layer.rows) / max(part.count, 1))
-        fetch, folded = (count if layer.is_exact else count * self._effort.fetch, with_last_column(query[None], 1.0)[0])
+        probes, fetch = self._probes(part), count if layer.is_exact else count * self._effort.fetch
         while True:
-            scores, numbers = layer.nearest(folded, fetch, probes, part.bitmap, self._gpu)
+            scores, numbers = layer.nearest(with_last_column(query[None], 1.0), fetch, probes, part.bitmap, self._gpu)
+            scores, numbers = scores[numbers >= 0], numbers[numbers >= 0]
             if len(numbers) >= count or (fetch >= len(layer.rows) and probes >= layer.most_probes):
                 break
             fetch, probes = 4 * fetch, 4 * probes

@@ -4,7 +4,6 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import torch
 from safetensors.torch import load_file, save
 from torch import Tensor
@@ -62,23 +61,22 @@ def tune(layer: Layer, truth: Truth, target: float) -> Measured:
     aim, best = target + (1 - target) / 4, truth.rows.numpy()
     probes = min(4, layer.most_probes)
     while True:
-        found = _fetch(layer, truth, Effort(probes, 1 if layer.is_exact else _FETCHES[-1]))
-        recalls = {fetch: _recall([rows[: fetch * WANTED_ROWS] for rows in found], best) for fetch in _FETCHES}
+        found = _fetch(layer, truth.queries, Effort(probes, 1 if layer.is_exact else _FETCHES[-1]))
+        recalls = {fetch: _recall(found[:, : fetch * WANTED_ROWS], best) for fetch in _FETCHES}
         if max(recalls.values()) >= aim or probes == layer.most_probes or layer.is_exact:
             break
         probes = min(max(round(probes * (1.25 if max(recalls.values()) > 0.9 else 2)), probes + 1), layer.most_probes)
-    effort = Effort(
-        probes, next(fetch for fetch in _FETCHES if recalls[fetch] >= min(aim, max(recalls.values())) - 1e-3)
-    )
+    reachable = min(aim, max(recalls.values())) - 1e-3
+    effort = Effort(probes, next(fetch for fetch in _FETCHES if recalls[fetch] >= reachable))
     started = time.perf_counter()
-    timed = _fetch(layer, truth, effort, 32)
+    timed = [_fetch(layer, query[None], effort) for query in truth.queries[:32]]
     latency_ms = 1000 * (time.perf_counter() - started) / len(timed)
-    return Measured(effort, _recall([rows[: effort.fetch * WANTED_ROWS] for rows in found], best[:, :_AT]), latency_ms)
+    return Measured(effort, _recall(found[:, : effort.fetch * WANTED_ROWS], best[:, :_AT]), latency_ms)
 
 
-def _fetch(layer: Layer, truth: Truth, effort: Effort, queries: int | None = None) -> list[Array]:
-    return [layer.nearest(q, WANTED_ROWS * effort.fetch, effort.probes, None, None)[1] for q in truth.queries[:queries]]
+def _fetch(layer: Layer, queries: Tensor, effort: Effort) -> Array:
+    return layer.nearest(queries, WANTED_ROWS * effort.fetch, effort.probes)[1]
 
 
-def _recall(found: list[Array], best: Array) -> float:
-    return float(np.mean([np.isin(right, rows).mean() for rows, right in zip(found, best, strict=False)]))
+def _recall(found: Array, best: Array) -> float:
+    return float((found[:, None] == best[:, :, None]).any(2).mean())

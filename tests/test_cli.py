@@ -18,6 +18,7 @@ def test_the_json_contract(cli, folder, tmp_path):
         ["query", "rank", "video_id", "score", "path", "start_seconds", "end_seconds"]
     ] * 2
     assert [(hit["query"], hit["video_id"]) for hit in hits] == [("blue", "b.mp4"), ("red", "a.mp4")]
+    assert cli("search", "something", "blue", "-k", 1, "--json").rows[0]["query"] == "something blue"
     assert "empty.mp4  failed  the file is empty" in cli("info").stdout
     [verdict] = cli("verify", "b", colour_video(tmp_path / "v.mp4", "green", "red", "blue"), "--json").rows
     assert (verdict["same"], verdict["distance"] > verdict["threshold"], verdict["differences"][0]["kind"]) == (
@@ -34,6 +35,9 @@ def test_train_and_evaluate(cli, captioned):
     for direction in ("text_to_video", "video_to_text"):
         assert {"r1", "r5", "r10", "median_rank", "map"} <= report[direction].keys()
     assert report["text_to_video"]["r10"] == 100
+    cli("train", "--captions", captioned, "--head", "je", "--name", "n", "--epochs", 1)
+    compared = cli("evaluate", "--captions", captioned, "--model", "m,n", "--json").rows
+    assert (compared[0], compared[1]["model"]) == (report, "n")
 
 
 @pytest.mark.parametrize(

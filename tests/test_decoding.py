@@ -201,3 +201,12 @@ def test_sampling_is_even_in_time(lengths, fps, exact, key_every):
     assert (timeline.showing_at(seconds) == frames[:, 0]).all()
     assert (np.diff(frames[:, 0]) >= 0).all()
     assert (np.diff(seconds) >= 0).all()
+
+
+def test_a_tiled_heic_is_read_whole(tmp_path):
+    import pillow_heif
+
+    pixels = np.hstack([flat(colour, (128, 128)) for colour in ("red", "blue")])
+    pillow_heif.from_pillow(Image.fromarray(pixels)).save(tmp_path / "a.HEIC", tile_size=64)
+    [(_, picture)] = open_source(tmp_path / "a.HEIC").pictures(np.array([0]))
+    assert np.abs(np.asarray(picture.image(picture.size), int) - pixels).mean() < 4

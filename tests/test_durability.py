@@ -102,7 +102,7 @@ def test_a_long_video_resumes_where_it_was_killed(videos, tmp_path, monkeypatch)
 
 
 def test_two_ray_nodes_with_one_killed_midway(videos, footage, monkeypatch):
-    from reelseek.benchmarks.robustness import extract_on_two_nodes
+    from reelseek.benchmarks.two_nodes import extract_on_two_nodes
 
     monkeypatch.setenv("TOY_SECONDS_A_BATCH", "0.3")
     outcome, killed_at = extract_on_two_nodes(videos.path, footage[0], COLOURS_FEATURE, kill=True)

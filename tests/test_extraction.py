@@ -220,3 +220,20 @@ def test_extraction_takes_up_and_pins_an_imported_feature(videos, folder, put):
     assert (ids(videos), colours_of(videos, "a")) == (["a", "b.mp4", "trips/c.mp4"], ["red"] * 4)
     with pytest.raises(ReelseekError, match="has sampling"):
         videos.extract(folder, fps=1)
+
+
+def test_a_phones_photographs_and_a_disks_bin_are_not_videos(tmp_path):
+    pictures = {
+        ".": ["IMG_0007.JPG", "IMG_0008.JPG"],
+        "camera": ["20261201_101500.jpg", "20261201_111500.jpg", "20261201_121501.jpg"],
+        "screens": ["Screenshot_20261201-101500.png", "Screenshot_20261201-101700.png"],
+        "chat": ["IMG-20261201-WA0001.jpg", "IMG-20261201-WA0002.jpg"],
+        "frames": ["20261201_000000.jpg", "20261201_000030.jpg"],
+        "$RECYCLE.BIN": ["deleted.mp4"],
+    }
+    for folder, names in pictures.items():
+        (tmp_path / folder).mkdir(exist_ok=True)
+        for name in names:
+            (tmp_path / folder / name).touch()
+    assert [found.name for found in find_videos([tmp_path])] == ["frames"]
+    assert [found.name for found in find_videos([tmp_path / "camera"])] == ["camera"]

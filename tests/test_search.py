@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -231,3 +233,16 @@ def test_no_scored_caption_is_in_the_bank(filled):
         filled.store, None, [*scored, *(Caption(f"v{n}", f"caption {n}", "train") for n in range(600))], scored
     )
     assert (source, len(bank), "caption 7" in bank) == ("training captions", 599, False)
+
+
+@pytest.mark.parametrize("exact_up_to", [1 << 30, 0])
+def test_every_pair_of_copies_is_found_among_long_videos_too(videos, put, monkeypatch, exact_up_to):
+    monkeypatch.setattr("reelseek.index.building.EXACT_UP_TO_VALUES", exact_up_to)
+    random = np.random.default_rng(0)
+    arrays = {f"other{n}": random.normal(size=(4, 64)) for n in range(400)}
+    arrays |= {f"copy{n}": arrays["other0"] + random.normal(0, 0.05, (4, 64)) for n in range(12)}
+    room = random.normal(size=64)
+    arrays |= {f"lecture{n}": room + 0.2 * side + random.normal(0, 0.01, (900, 64)) for n, side in enumerate((0, 1))}
+    put("f", arrays)
+    expected = {*itertools.combinations(sorted(["other0", *(f"copy{n}" for n in range(12))]), 2)}
+    assert {(pair.first, pair.second) for pair in videos.duplicates()} == expected | {("lecture0", "lecture1")}

@@ -5,8 +5,9 @@ import pytest
 import torch
 from toy import word_vector
 
-from reelseek import Data, ReelseekError, TrainOptions
+from reelseek import Collection, Data, ReelseekError, TrainOptions
 from reelseek.core.training_options import RETRIEVAL_HEADS
+from reelseek.extract.encoders.spec import PRESETS
 from reelseek.fusion import loop, objectives
 from reelseek.fusion.heads.attention_mix import AttentionMix
 from reelseek.fusion.heads.head import Head, HeadConfig
@@ -212,3 +213,11 @@ def test_clip_ft_under_torchrun_becomes_an_encoder(videos, tmp_path, torchrun):
     videos.extract(tmp_path / "in", features="ft")
     before, after = (r1(videos, tmp_path / "c.csv", split="val", plain=True, features=name) for name in ("tiny", "ft"))
     assert before < 50 < after
+
+
+def test_a_text_encoder_serves_without_its_video_feature(videos, captioned, monkeypatch):
+    monkeypatch.setitem(PRESETS, "clip", "python:toy:Words")
+    options = TrainOptions(features=["motion"], text=["clip"], batch_size=16, learning_rate=3e-3)
+    videos.train(Data(captions=captioned), head="laff", name="m", options=options)
+    hits = Collection(videos.path).search("a thing0 action2", model="m")
+    assert {int(hit.video_id[1:]) // 4 % 6 for hit in hits} == {2}

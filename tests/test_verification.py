@@ -1,5 +1,6 @@
 import itertools
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -226,3 +227,18 @@ def test_svips_irregular_lists(tmp_path):
     read = read_procedures(tmp_path)
     assert read.videos["test"] == [Labelled("ann", "1.1"), Labelled("ann", "1.10"), Labelled("-bo_b", "1.1")]
     assert [pair.same for pair in read.pairs["test"]] == [False, True]
+
+
+def test_a_folder_of_attempts_and_a_list_beside_its_files(filled, tmp_path, caplog):
+    reference = colour_video(tmp_path / "line/reference.mp4", "red", "green", "blue")
+    for name, steps in {"right": ["red", "green", "blue"], "wrong": ["red", "blue", "green"]}.items():
+        colour_video(tmp_path / f"line/takes/{name}.mp4", *steps)
+    ranked = filled.rank_attempts(reference, [tmp_path / "line"])
+    assert [(Path(verdict.b).stem, verdict.same) for verdict in ranked] == [("right", True), ("wrong", False)]
+    rows = ["first,second,same", "reference.mp4,takes\\right.mp4,yes", "reference.mp4,takes/wrong.mp4,no"]
+    (tmp_path / "line/pairs.csv").write_text("\n".join(rows))
+    halfway = (ranked[0].distance + ranked[1].distance) / 2
+    assert filled.fit_threshold(tmp_path / "line/pairs.csv").value == pytest.approx(halfway, abs=1e-5)
+    (tmp_path / "cut.mp4").write_bytes(reference.read_bytes()[:-150])
+    filled.verify(reference, tmp_path / "cut.mp4")
+    assert "Only part of" in caplog.text

@@ -1,5 +1,6 @@
 """Scoring verification on labelled pairs."""
 
+import itertools
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from reelseek.core import metrics
-from reelseek.core.arrays import Array, unit
+from reelseek.core.arrays import Array
 from reelseek.core.errors import ReelseekError
-from reelseek.core.plots import figure_at
 from reelseek.extract.on_demand import StoredId
-from reelseek.verify.procedures import Pair, Procedures, stored_name, task_of
-from reelseek.verify.verifier import Encoded, Verifier
+from reelseek.verify.plots import plot_by_edits, plot_roc, plot_videos
+from reelseek.verify.procedures import Pair, Procedures, stored_name
+from reelseek.verify.verifier import Verifier
 
 
 @dataclass(frozen=True)
@@ -68,19 +69,10 @@ def evaluate_pairs(verifier: Verifier, procedures: Procedures, split: str, plots
         for each in alterations(pairs, procedures.steps)
     ]
     if plots is not None:
-        labels = {
-            place: video.label
-            for pair, two in zip(pairs, places, strict=True)
-            for video, place in zip(pair, two, strict=True)
-        }
-        _plot(
-            plots,
-            distances,
-            same,
-            edit_distances(pairs, procedures.steps, 2),
-            videos,
-            [labels[n] for n in range(len(videos))],
-        )
+        label_of = dict(zip(itertools.chain(*places), (video.label for video in itertools.chain(*pairs)), strict=True))
+        plot_roc(plots / "roc.png", distances, same)
+        plot_by_edits(plots / "edit-distance.png", distances, same, edit_distances(pairs, procedures.steps, 2))
+        plot_videos(plots / "pca.png", videos, [label_of[place] for place in range(len(videos))])
     has_threshold = verifier.network is not None or not verifier.blend
     accuracy = float(100 * np.mean((distances <= verifier.threshold.value) == same)) if has_threshold else None
     seen = len(verifier.seen.intersection(entry.video.id for entry in entries))
@@ -94,42 +86,3 @@ def evaluate_pairs(verifier: Verifier, procedures: Procedures, split: str, plots
         accuracy,
         seen,
     )
-
-
-def _plot(folder: Path, distances: Array, same: Array, edits: Array, videos: list[Encoded], labels: list[str]) -> None:
-    with figure_at(folder / "roc.png", 4.5, 4.5) as figure:
-        _, false, true = metrics.roc_curve(distances, same)
-        axes = figure.subplots()
-        axes.plot(np.r_[0, false], np.r_[0, true])
-        axes.plot([0, 1], [0, 1], ":", color="grey")
-        axes.set(
-            xlabel="differing pairs accepted",
-            ylabel="matching pairs accepted",
-            title=f"AUC {metrics.auc(distances, same):.1f}",
-        )
-    with figure_at(folder / "edit-distance.png", 6, 4) as figure:
-        groups = {str(n): distances[(edits == n) & (same | (n > 0))] for n in np.unique(edits)}
-        axes = figure.subplots()
-        axes.boxplot(list(groups.values()), tick_labels=list(groups))
-        axes.set(xlabel="edit distance between the step lists", ylabel="distance")
-    with figure_at(folder / "pca.png", 6, 5) as figure:
-        points = unit(
-            np.array([video.embedding if video.embedding.size else video.sequence.outline() for video in videos])
-        )
-        left, scales, _ = np.linalg.svd(points - points.mean(0), full_matrices=False)
-        axes, tasks = figure.subplots(), sorted(set(map(task_of, labels)))
-        for label in sorted(set(labels)):
-            siblings = sorted(other for other in set(labels) if task_of(other) == task_of(label))
-            colour, shape = (
-                (tasks.index(task_of(label)), siblings.index(label)) if len(tasks) > 1 else (siblings.index(label), 0)
-            )
-            x, y = (left[np.array(labels) == label, :2] * scales[:2]).T
-            axes.scatter(x, y, color=f"C{colour % 10}", marker="os^vD*PX"[shape % 8], s=18)
-        axes.set(
-            title="Videos by PCA: "
-            + (
-                "a colour for each task, a shape for each procedure"
-                if len(tasks) > 1
-                else "a colour for each procedure"
-            )
-        )

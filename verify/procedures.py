@@ -13,14 +13,10 @@ import numpy as np
 from reelseek.core.errors import ReelseekError
 from reelseek.core.files import hash64
 from reelseek.core.names import VideoNames, without_video_suffix
-from reelseek.core.tables import VIDEO_HEADINGS, find_table, numbered_lines, read_table, read_text
+from reelseek.core.tables import VIDEO_HEADINGS, numbered_lines, read_table, read_text
 from reelseek.fusion.captions import check_splits, split_name
 
 _MOST_MADE_PAIRS = 1000
-_ANSWERS = {
-    **dict.fromkeys(("1", "1.0", "true", "yes", "y", "same"), True),
-    **dict.fromkeys(("0", "0.0", "false", "no", "n", "different"), False),
-}
 
 
 class Labelled(NamedTuple):
@@ -99,10 +95,10 @@ def read_procedures(source: Path) -> Procedures:
     videos, pairs = {}, {}
     for split in ("train", "val", "test"):
         if path := files.get(f"{split}_pairs.txt"):
-            pairs[split] = [Pair(_labelled(*fields[:2]), _labelled(*fields[2:])) for fields in _fields(path, 4)]
+            pairs[split] = [Pair(_labelled(*fields[:2]), _labelled(*fields[2:])) for fields in svip_rows(path, 4)]
             videos[split] = list(dict.fromkeys(itertools.chain(*pairs[split])))
         if path := files.get(f"{split}_split.txt"):
-            listed = [_labelled(*fields) for fields in _fields(path, 2) if not fields[0].startswith("._")]
+            listed = [_labelled(*fields) for fields in svip_rows(path, 2) if not fields[0].startswith("._")]
             videos[split] = list(dict.fromkeys([*listed, *videos.get(split, [])]))
             pairs[split] = pairs.get(split) or make_pairs(videos[split])
     if not videos:
@@ -115,7 +111,7 @@ def _labelled(video: str, label: str) -> Labelled:
     return Labelled(without_video_suffix(video).removeprefix(f"{label}/"), label)
 
 
-def _fields(path: Path, count: int) -> Iterator[list[str]]:
+def svip_rows(path: Path, count: int) -> Iterator[list[str]]:
     """Rows of videos and labels in turn. A title or header before the first row is passed over."""
     started = False
     for place, line in numbered_lines(path):
@@ -178,24 +174,3 @@ def make_pairs(videos: Sequence[Labelled]) -> list[Pair]:
         by_label.setdefault(video.label, []).append(video)
         by_task.setdefault(task_of(video.label), []).append(video)
     return drawn(by_label, True) + (drawn(by_task, False) or drawn({"": list(videos)}, False))
-
-
-def read_pair_list(path: Path) -> tuple[list[tuple[str, str]], list[bool | None]]:
-    """Pairs of videos with, where the file says, whether each matches. Also reads SVIP's four columns."""
-    columns = {"first": ("a", "video_a", "video1", "reference"), "second": ("b", "video_b", "video2", "attempt")}
-    rows = find_table(path, columns, {"same": ("match", "label"), "label1": ("label_a",), "label2": ("label_b",)})
-    if rows is None:
-        try:
-            listed = list(_fields(path, 4))
-        except ReelseekError as error:
-            raise ReelseekError(f"{error} Or give a header row of first, second and, optionally, same.") from error
-        return [(fields[0], fields[2]) for fields in listed], [fields[1] == fields[3] for fields in listed]
-    answers: list[bool | None] = []
-    for row in rows:
-        cells = row.cells
-        if not (cells["first"] and cells["second"]) or cells["same"].lower() not in ("", *_ANSWERS):
-            raise ReelseekError(f"{row.place}: expected two videos and, under 'same', yes or no.")
-        answers.append(cells["label1"] == cells["label2"] if cells["label1"] else _ANSWERS.get(cells["same"].lower()))
-    if not rows:
-        raise ReelseekError(f"No pairs in '{path}'.")
-    return [(row.cells["first"], row.cells["second"]) for row in rows], answers

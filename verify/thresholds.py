@@ -9,7 +9,7 @@ from reelseek.core.errors import ReelseekError
 from reelseek.core.files import write_json
 from reelseek.core.metrics import best_threshold
 from reelseek.store.store import Store
-from reelseek.verify.procedures import read_pair_list
+from reelseek.verify.pair_lists import read_pair_list
 from reelseek.verify.verifier import Threshold, Verifier, threshold_file
 
 

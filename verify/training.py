@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -27,6 +28,7 @@ from reelseek.verify.procedures import Labelled, Pair, Procedures, make_pairs, s
 from reelseek.verify.verifier import Threshold, Verifier, picture_framing
 
 _PAIRS_AN_EPOCH = 1600
+_MOST_ALIGNED_ROWS = 256
 _BLENDS = (0.0, 0.05, 0.2, 1.0)
 _RANKING_TEMPERATURE = 0.03
 _RANKING_WEIGHT = 10.0
@@ -43,6 +45,13 @@ class _Split:
         self.pairs = [(place[pair.first], place[pair.second]) for pair in pairs]
         self.same = np.array([pair.same for pair in pairs])
         self.pictures: FrameCache | None = None
+
+    @cached_property
+    def distinct(self) -> list[tuple[Array, Array, Array]]:
+        """Each video's distinct rows, thinned for training, with their starts and ends."""
+        videos = (alignment.distinct_rows(e.frames, e.seconds, e.duration_seconds) for e in self.entries)
+        steps = ((video, len(video[0]) // _MOST_ALIGNED_ROWS + 1) for video in videos)
+        return [(rows[::step].astype(np.float16), starts[::step], ends[::step]) for (rows, starts, ends), step in steps]
 
 
 class _Verification(Objective):
@@ -98,14 +107,10 @@ class _Verification(Objective):
 
     def _ranking_loss(self, triples: Array) -> Tensor:
         """Every matching pair should align more closely than every differing one."""
-        videos = []
-        for entry in (self._train.entries[video] for video in triples.T.ravel().tolist()):
-            rows, *times = alignment.distinct_rows(entry.frames, entry.seconds, entry.duration_seconds)
-            videos.append((rows[:: len(rows) // 256 + 1], times))
-        adapted = self.network.adapt(as_clip(np.concatenate([rows for rows, _ in videos]), self.network.device))
+        rows, starts, ends = zip(*(self._train.distinct[video] for video in triples.T.ravel().tolist()), strict=True)
+        adapted = self.network.adapt(as_clip(np.concatenate(rows), self.network.device))
         with torch.autocast(adapted.device.type, enabled=False):
-            parts = adapted.split([len(rows) for rows, _ in videos])
-            ready = [alignment.sequenced(part, *times) for part, (_, times) in zip(parts, videos, strict=True)]
+            ready = list(map(alignment.sequenced, adapted.split([len(each) for each in rows]), starts, ends))
             near, far = alignment.batch_distances(ready[: len(triples)] * 2, ready[len(triples) :]).chunk(2)
         return _RANKING_WEIGHT * functional.softplus((near[:, None] - far) / _RANKING_TEMPERATURE).mean()
 
@@ -158,13 +163,13 @@ def train_verifier(
             f"Feature '{feature.name}' has one vector a video, and verification needs one for each frame."
         )
     features = {} if config.backbone else {feature.name: asdict(feature.identity)}
-    recipe = [asdict(options), features, feature.revisions[train.positions].tolist(), matching, procedures.pairs["val"]]
-    slot = ModelSlot(store, name, kind, recipe, overwrite=overwrite)
+    data = features, feature.revisions[train.positions].tolist(), matching, procedures.pairs["val"]
+    slot = ModelSlot(store, name, kind, options, data, overwrite=overwrite)
     if slot.finished:
         return slot.finished
     for split in (train, val) if config.backbone else ():
         split.pictures = FrameCache(
-            slot.checkpoint.parent / "frames", feature, split.positions, picture_framing(config), CACHED_PICTURES
+            slot.frames_folder, feature, split.positions, picture_framing(config), CACHED_PICTURES
         )
     torch.manual_seed(options.seed)
     network = Network(config, pretrained=True).to(training_device(hardware))
@@ -182,13 +187,10 @@ def train_verifier(
         seed=options.seed,
     )
     threshold = Threshold(float(objective.threshold), f"the model's {len(val.pairs):,} validation pairs")
-    details: dict[str, object] = {
-        "options": asdict(options),
+    details = {
         "features": features,
         "network": asdict(config),
         "threshold": asdict(threshold),
-    }
-    details |= {
         "blend": float(objective.blend),
         "normalise": normalise,
         "seen": [e.video.id for e in train.entries + val.entries],

@@ -38,9 +38,7 @@ class Threshold:
     fitted_on: str
 
 
-DEFAULT_THRESHOLD = Threshold(
-    0.0786, "120 validation pairs of procedures cut together from UCF101 clips, with CLIP at 2 fps"
-)
+DEFAULT_THRESHOLD = Threshold(0.1, "constructed procedures; `verify --fit` fits it to your own recordings")
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ ACTIVATION_FLOOR = {"swish": 0.2785, "gelu": 0.17, "gelu_tanh": 0.1701}
 """How far below zero each activation reaches."""
 
 _MID_GREY = 128
+_LARGEST_LOGIT = 75
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,8 @@ class Tower:
                 # These layers' inputs are scaled row by row, so their own bias is added afterwards.
                 self._late_bias[name] = bias
                 bias = -128 * name.endswith("out") * scale * weight.sum(1)
-            return Int8Linear(weight, scale, bias, activation, output)
+            # The two GELUs differ by far less than an int8 step, and oneDNN's exact one is the faster.
+            return Int8Linear(weight, scale, bias, "gelu" if activation == "gelu_tanh" else activation, output)
         weight = weight.to(self.device, self._sum_dtype if narrow else self._dtype)
         return Linear(weight, bias, activation, packed=self._packed and not narrow).forward
 
@@ -130,12 +132,18 @@ class Tower:
         x[:, -rows * columns :] += self.layers["patch"](patches.to(self._dtype) - _MID_GREY)
         return x
 
-    def _attend(self, qkv: Tensor) -> Tensor:
+    def _attend(self, qkv: Tensor, *, bounded: bool = False) -> Tensor:
+        """``bounded`` vouches that logits stay far inside ``exp``'s range, which spares softmax's slowest pass."""
         parts = qkv.unflatten(-1, (3, self.config.heads, -1)).permute(2, 0, 3, 1, 4)
         if qkv.dtype == torch.bfloat16 and not self.config.causal:
             # Two bf16 products beat torch's fused CPU attention.
             query, key, value = parts.contiguous()
-            mixed = (query @ key.transpose(-1, -2)).mul_(query.shape[-1] ** -0.5).softmax(-1) @ value
+            logits = (query @ key.transpose(-1, -2)).mul_(query.shape[-1] ** -0.5)
+            if bounded:
+                weights = logits.clamp_(-_LARGEST_LOGIT, _LARGEST_LOGIT).exp_()
+                mixed = (weights @ value).div_(weights.sum(-1, keepdim=True))
+            else:
+                mixed = logits.softmax(-1) @ value
         else:
             query, key, value = parts.to(self._sum_dtype)
             mixed = functional.scaled_dot_product_attention(query, key, value, is_causal=self.config.causal)
@@ -151,7 +159,7 @@ class Tower:
         layers = self.layers
         qkv = layers[f"{n}.qkv"](_codes(layers[f"{n}.norm1"](x).clamp_(0, 255)))
         # A few tokens, such as those that read text, have values many times the rest's. Each gets its own step.
-        mixed = self._attend(qkv).float()
+        mixed = self._attend(qkv, bounded=True).float()
         step = mixed.abs().amax(-1, keepdim=True).clamp_(min=1e-6).div_(127)
         self._add_stepped(x, f"{n}.out", mixed.mul_(1 / step).add_(128.5), step)
         hidden = layers[f"{n}.fc1"](_codes(layers[f"{n}.norm2"](x).clamp_(0, 255)))

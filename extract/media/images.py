@@ -8,6 +8,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from reelseek.core.arrays import Array
 from reelseek.core.errors import ReelseekError, first_line
+from reelseek.core.names import suffix_of
 from reelseek.extract.sampling import Timeline
 from reelseek.extract.sources import frame_files
 
@@ -17,6 +18,10 @@ class Still:
 
     def __init__(self, path: Path) -> None:
         self._path = path
+        if suffix_of(path.name) in ("heic", "heif"):
+            import pillow_heif
+
+            pillow_heif.register_heif_opener()
         with Image.open(path) as image:
             self._sideways = image.getexif().get(ExifTags.Base.Orientation, 1) > 4
             self.size: tuple[int, int] = (image.height, image.width) if self._sideways else image.size

@@ -73,7 +73,7 @@ class Storing:
     def import_vectors(
         self, source: PathLike, *, feature: str, per_frame: bool = False, fps: float = 1.0
     ) -> Transferred:
-        """Import Parquet, .npy files, .npz, HDF5 or a BigFile.
+        """Import Parquet, .npy or .pt files, .npz, HDF5 or a BigFile.
 
         Args:
             feature: A name. An encoder's, or ``NAME=ENCODER``, declares that the vectors came from that encoder.

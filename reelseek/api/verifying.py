@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +12,23 @@ from reelseek.core.files import PathLike
 
 if TYPE_CHECKING:
     from reelseek.verify.verifier import Threshold, Verdict, Verifier
+
+
+def _videos_in(attempt: PathLike, *, but: PathLike) -> Sequence[PathLike]:
+    from reelseek.extract.sources import find_videos
+
+    if not is_folder_of_videos(attempt):
+        return [attempt]
+    paths = [found.path for found in find_videos([attempt])]
+    return [path for path in paths if Path(path) != Path(but).expanduser().resolve()] or paths
+
+
+def is_folder_of_videos(name: PathLike) -> bool:
+    """As opposed to one video: a file, a stored name or a folder of frames."""
+    from reelseek.extract.sources import find_videos
+
+    folder = Path(os.path.expanduser(name))  # noqa: PTH111
+    return os.path.isdir(folder) and [found.path for found in find_videos([folder])] != [str(folder.resolve())]  # noqa: PTH112
 
 
 class Verifying(Storing):
@@ -59,9 +77,10 @@ class Verifying(Storing):
         model: str | None = None,
         feature: str | None = None,
     ) -> list[Verdict]:
-        """Attempts in order of closeness to the reference. With none given, the ``k`` closest stored videos."""
+        """Attempts, or folders of them, closest first. With none given, the ``k`` closest stored videos."""
         if attempts:
-            verdicts = self.verify_pairs([(reference, attempt) for attempt in attempts], model=model, feature=feature)
+            pairs = [(reference, video) for attempt in attempts for video in _videos_in(attempt, but=reference)]
+            verdicts = self.verify_pairs(pairs, model=model, feature=feature)
             return sorted(verdicts, key=lambda verdict: verdict.distance)
         from reelseek.verify.finding import find_followers
 

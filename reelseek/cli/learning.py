@@ -1,5 +1,7 @@
 """train, evaluate and explain."""
 
+from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,7 +9,7 @@ import typer
 from typer import Option
 
 from reelseek.api.data import Data
-from reelseek.cli.options import Device, Features, Json, Model, Plain, PrecisionOption, StoreOption, collection, counted
+from reelseek.cli.options import Device, Features, Json, Plain, PrecisionOption, StoreOption, collection, counted
 from reelseek.core.console import say, say_json, say_table, warn
 from reelseek.core.training_options import PROCEDURE_HEADS, RETRIEVAL_HEADS, TrainOptions
 
@@ -100,41 +102,33 @@ def train(
     _say_trained(videos.train(data, head=kind, name=name, options=options, overwrite=overwrite), as_json)
 
 
-def _say_retrieval(report: "RetrievalReport") -> None:
-    say(f"{counted(report.videos, 'video')}; features: {', '.join(report.features)}; query bank: {report.bank}")
-    rows = []
-    for direction, found in (("text to video", report.text_to_video), ("video to text", report.video_to_text)):
-        recalls = {
+def _retrieval_rows(report: "RetrievalReport") -> list[dict[str, object]]:
+    return [
+        {
+            "direction": direction,
+            "queries": found.queries,
             "R@1": found.r1,
             "95% interval": "{:.1f}-{:.1f}".format(*found.r1_interval),
             "R@5": found.r5,
             "R@10": found.r10,
+            "median rank": found.median_rank,
+            "mean rank": found.mean_rank,
+            "mAP": found.map,
         }
-        rows.append(
-            {
-                "": direction,
-                "queries": found.queries,
-                **recalls,
-                "median rank": found.median_rank,
-                "mean rank": found.mean_rank,
-                "mAP": found.map,
-            }
-        )
-    say_table(rows)
+        for direction, found in (("text to video", report.text_to_video), ("video to text", report.video_to_text))
+    ]
 
 
-def _say_verification(report: "VerificationReport") -> None:
-    row = {"pairs": report.pairs, "AUC": report.auc, "WDR": report.wdr, "literal WDR": report.wdr_literal}
-    say_table(
-        [
-            row
-            | {
-                "alter-number AUC": report.auc_alter_number,
-                "alter-order AUC": report.auc_alter_order,
-                "accuracy": report.accuracy,
-            }
-        ]
-    )
+def _verification_row(report: "VerificationReport") -> dict[str, object]:
+    return {
+        "pairs": report.pairs,
+        "AUC": report.auc,
+        "WDR": report.wdr,
+        "literal WDR": report.wdr_literal,
+        "alter-number AUC": report.auc_alter_number,
+        "alter-order AUC": report.auc_alter_order,
+        "accuracy": report.accuracy,
+    }
 
 
 def evaluate(
@@ -143,7 +137,12 @@ def evaluate(
     annotations: Annotations = None,
     procedures: ProcedureFiles = None,
     skip_missing: SkipMissing = False,
-    model: Model = None,
+    model: Annotated[
+        str,
+        Option(
+            metavar="A,B", help="Trained models to compare. Default: the best untrained method.", show_default=False
+        ),
+    ] = "",
     split: Annotated[str | None, Option(help="test (the default), val, train or all.")] = None,
     plain: Plain = False,
     features: Features = "",
@@ -160,23 +159,38 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Measure retrieval on captions, or verification on procedures."""
+    from reelseek.api.storing import as_names
+
+    models: Sequence[str | None] = as_names(model) or [None]
+    if len(models) > 1 and (trec_run or plots):
+        raise typer.BadParameter("--trec-run and --plots take one --model")
     data = Data(
         captions=captions, dataset=dataset, annotations=annotations, procedures=procedures, skip_missing=skip_missing
     )
     videos = collection(store, device, precision)
+    rows: list[dict[str, object]] = []
     report: RetrievalReport | VerificationReport
-    if procedures:
-        report = videos.evaluate_procedures(
-            data, model=model, split=split or "test", plain=plain, feature=features or None, plots=plots
-        )
-        say_json(report) if as_json else _say_verification(report)
-    else:
-        report = videos.evaluate(
-            data, model=model, split=split, plain=plain, features=features, query_bank=query_bank, trec_run=trec_run
-        )
-        say_json(report) if as_json else _say_retrieval(report)
-    if report.seen_in_training:
-        warn(f"The model saw {report.seen_in_training:,} of these videos in training or validation.")
+    for name in models:
+        label = {"model": name} if len(models) > 1 else {}
+        if procedures:
+            report = videos.evaluate_procedures(
+                data, model=name, split=split or "test", plain=plain, feature=features or None, plots=plots
+            )
+            rows.append({**label, **_verification_row(report)})
+        else:
+            report = videos.evaluate(
+                data, model=name, split=split, plain=plain, features=features, query_bank=query_bank, trec_run=trec_run
+            )
+            rows += [{**label, **row} for row in _retrieval_rows(report)]
+            if not as_json:
+                used = f"features: {', '.join(report.features)}; query bank: {report.bank}"
+                say(f"{name or 'untrained'}: {counted(report.videos, 'video')}; {used}")
+        if as_json:
+            say_json({"model": name, **asdict(report)})
+        if report.seen_in_training:
+            warn(f"'{name}' saw {report.seen_in_training:,} of these videos in training or validation.")
+    if not as_json:
+        say_table(sorted(rows, key=lambda row: str(row.get("direction"))))
 
 
 def explain(
@@ -220,6 +234,6 @@ def explain(
             ]
         )
         say(f"The head makes {found.blend:.0%} of the score, and the untrained scorer the rest.")
-        say_table([vars(point) for point in points]) if points else None
+        say_table([vars(point) for point in points])
     if keep_top is not None and name:
         _say_trained(videos.keep_top_features(data, model=model, count=keep_top, name=name), as_json)

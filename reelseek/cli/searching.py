@@ -21,7 +21,7 @@ from reelseek.cli.options import (
     collection,
     counted,
 )
-from reelseek.core.console import clock, say, say_json, say_table, warn
+from reelseek.core.console import clock, say, say_json, say_result, say_table, warn
 
 if TYPE_CHECKING:
     from reelseek.index.hits import Hit
@@ -36,7 +36,8 @@ def _say_hits(hits: Sequence["Hit"], as_json: bool, *, headed: bool) -> None:
     for number, pairs in itertools.groupby(zip(query_numbers, hits, strict=True), lambda pair: pair[0]):
         group = [hit for _, hit in pairs]
         if headed:
-            say() if number > 1 else None
+            if number > 1:
+                say()
             say(f'"{group[0].query}"')
         spans = [f"{clock(hit.start_seconds)}-{clock(hit.end_seconds)}" for hit in group]
         rows = [
@@ -65,7 +66,7 @@ def demo(
 
 
 def search(
-    text: Annotated[str | None, Argument(help="What to look for.")] = None,
+    words: Annotated[list[str] | None, Argument(metavar="[TEXT]", help="What to look for.")] = None,
     like: Annotated[str | None, Option(metavar="FILE", help="Search by a video, an image or a stored id.")] = None,
     queries: Annotated[
         Path | None, Option(metavar="FILE", help="A query on each line, or a table with a query column.")
@@ -84,6 +85,7 @@ def search(
     as_json: Json = False,
 ) -> None:
     """Find videos, and the moments in them, by text or by example."""
+    text = " ".join(words) if words else None
     if sum(given is not None for given in (text, like, queries)) != 1:
         raise typer.BadParameter("give one of TEXT, --like FILE or --queries FILE")
     videos = collection(store, device, precision)
@@ -124,8 +126,10 @@ def duplicates(
     if as_json:
         for pair in pairs:
             say_json(pair)
+    elif pairs:
+        say_table([vars(pair) for pair in pairs])
     else:
-        say_table([vars(pair) for pair in pairs]) if pairs else say("No near-duplicates.")
+        say("No near-duplicates.")
 
 
 def index(
@@ -150,8 +154,8 @@ def index(
     if report.recall < recall:
         warn(f"{report.kind} cannot reach a recall of {recall} here. `--factory Flat` is exact.")
     summary = f"{report.kind}: {counted(report.segments, 'segment')}, {report.bytes / 1e6:,.1f} MB."
-    say_json(report) if as_json else say(
-        f"{summary} Recall@10 {report.recall:.3f} at {report.latency_ms:.2f} ms a query."
+    say_result(
+        report, f"{summary} Recall@10 {report.recall:.3f} at {report.latency_ms:.2f} ms a query.", as_json=as_json
     )
 
 
@@ -171,6 +175,6 @@ def serve(
     from reelseek.server.running import serve as run
 
     def announce(url: str) -> None:
-        say_json({"url": url}) if as_json else say(f"Serving at {url}" + ("/?token=YOUR_TOKEN" if token else ""))
+        say_result({"url": url}, f"Serving at {url}" + ("/?token=YOUR_TOKEN" if token else ""), as_json=as_json)
 
     run(collection(store, device, precision), host=host, port=port, token=token, model=model, on_ready=announce)

@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from reelseek.cli.options import Device, Json, OneFeature, PrecisionOption, StoreOption, collection, counted
-from reelseek.core.console import say, say_json, say_table, warn
+from reelseek.core.console import say, say_json, say_result, say_table, warn
 
 SOME_VIDEOS_FAILED = 3
 _MOST_PROBLEMS_SHOWN = 20
@@ -75,7 +75,7 @@ def extract(
 
 
 def import_(
-    source: Annotated[Path, Argument(help="Parquet, .npz, HDF5, a folder of .npy files, or a BigFile folder.")],
+    source: Annotated[Path, Argument(help="Parquet, .npz, HDF5, a folder of .npy or .pt files, or a BigFile folder.")],
     feature: Annotated[
         str, Option(metavar="NAME", help="An encoder's name, or NAME=ENCODER, declares where the vectors came from.")
     ],
@@ -86,9 +86,8 @@ def import_(
 ) -> None:
     """Import vectors made elsewhere."""
     moved = collection(store).import_vectors(source, feature=feature, per_frame=per_frame, fps=fps)
-    say_json(moved) if as_json else say(
-        f"Imported {counted(moved.videos, 'video')} and {counted(moved.frames, 'frame')}."
-    )
+    frames = f" and {counted(moved.frames, 'frame')}" if moved.frames else ""
+    say_result(moved, f"Imported {counted(moved.videos, 'video')}{frames}.", as_json=as_json)
 
 
 def export(
@@ -101,7 +100,7 @@ def export(
 ) -> None:
     """Export a feature's vectors."""
     moved = collection(store).export(target, feature=feature, per_frame=per_frame, format=format)
-    say_json(moved) if as_json else say(f"Exported {counted(moved.videos, 'video')} to {target}.")
+    say_result(moved, f"Exported {counted(moved.videos, 'video')} to {target}.", as_json=as_json)
 
 
 def info(store: StoreOption = None, as_json: Json = False) -> None:
@@ -133,7 +132,7 @@ def info(store: StoreOption = None, as_json: Json = False) -> None:
 def check(store: StoreOption = None, as_json: Json = False) -> None:
     """Find damaged shards, and set them aside to be redone."""
     report = collection(store).check()
-    say_json(report) if as_json else say(f"Checked {counted(report.shards, 'shard')}: {len(report.damaged)} damaged.")
+    say_result(report, f"Checked {counted(report.shards, 'shard')}: {len(report.damaged)} damaged.", as_json=as_json)
     if report.damaged:
         warn(f"Set aside: {', '.join(report.damaged)}. Run `reelseek extract` again to redo their videos.")
         raise typer.Exit(1)
@@ -143,7 +142,7 @@ def compact(store: StoreOption = None, as_json: Json = False) -> None:
     """Merge small shards and reclaim space."""
     report = collection(store).compact()
     summary = f"Shards: {report.shards_before:,} to {report.shards_after:,}. Freed {report.bytes_freed / 1e6:,.1f} MB."
-    say_json(report) if as_json else say(summary)
+    say_result(report, summary, as_json=as_json)
 
 
 def remove(
@@ -155,4 +154,4 @@ def remove(
 ) -> None:
     """Remove videos from the store. Their files are not touched."""
     removed = collection(store).remove(*videos or (), missing=missing, feature=feature)
-    say_json({"removed": removed}) if as_json else say(f"Removed the vectors of {counted(removed, 'video')}.")
+    say_result({"removed": removed}, f"Removed the vectors of {counted(removed, 'video')}.", as_json=as_json)

@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from reelseek.cli.options import Device, Json, K, Model, OneFeature, PrecisionOption, StoreOption, collection
-from reelseek.core.console import clock, say, say_json, say_table
+from reelseek.core.console import clock, say, say_json, say_result, say_table
 
 if TYPE_CHECKING:
     from reelseek.verify.verifier import Verdict
@@ -23,7 +23,7 @@ def _say_verdict(verdict: "Verdict") -> None:
         }
         for each in verdict.differences
     ]
-    say_table(rows, "  ") if rows else None
+    say_table(rows, "  ")
     say(f"The threshold was fitted on {verdict.threshold_fitted_on}.")
 
 
@@ -36,7 +36,7 @@ def verify(
         list[str] | None,
         Argument(
             metavar="REFERENCE [ATTEMPT]...",
-            help="Files or ids. Several attempts are ranked; with none, the store is searched.",
+            help="Files or ids. Several attempts, or a folder, are ranked; with none, the store is searched.",
         ),
     ] = None,
     pairs: Annotated[
@@ -55,23 +55,23 @@ def verify(
     as_json: Json = False,
 ) -> None:
     """Check that videos show the same steps in the same order."""
+    from reelseek.api.verifying import is_folder_of_videos
+
     if sum(bool(given) for given in (videos, pairs, fit)) != 1:
         raise typer.BadParameter("give videos, or --pairs FILE, or --fit FILE")
-    if picture and len(videos or ()) != 2:
+    is_pair = videos is not None and len(videos) == 2 and not is_folder_of_videos(videos[1])
+    if picture and not is_pair:
         raise typer.BadParameter("--picture needs exactly two videos")
     stored = collection(store, device, precision)
     if fit:
         threshold = stored.fit_threshold(fit, model=model, feature=feature)
-        return (
-            say_json(threshold)
-            if as_json
-            else say(f"The threshold is now {threshold.value:.3f}, fitted on {threshold.fitted_on}.")
-        )
-    if videos and len(videos) == 2:
+        summary = f"The threshold is now {threshold.value:.3f}, fitted on {threshold.fitted_on}."
+        return say_result(threshold, summary, as_json=as_json)
+    if videos and is_pair:
         verdict = stored.verify(videos[0], videos[1], model=model, feature=feature, picture=picture)
         return say_json(verdict) if as_json else _say_verdict(verdict)
     if pairs:
-        from reelseek.verify.procedures import read_pair_list
+        from reelseek.verify.pair_lists import read_pair_list
 
         verdicts = stored.verify_pairs(read_pair_list(pairs)[0], model=model, feature=feature)
     else:

@@ -1,0 +1,95 @@
+"""Extraction on two Ray nodes on loopback, whole and with a node killed."""
+
+import contextlib
+import os
+import secrets
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from reelseek.benchmarks.processes import free_port, reelseek, scratch_folder
+from reelseek.benchmarks.robustness import largest_difference, stored_count
+from reelseek.core.errors import ReelseekError
+from reelseek.core.hardware import core_count
+from reelseek.extract.ray_environment import PRIVATE_RAY
+from reelseek.store.store import Store
+
+
+@contextlib.contextmanager
+def _two_nodes(settings: dict[str, str]) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
+    """A head and a second node on loopback, sharing this machine's cores."""
+    port, nodes = free_port(), list[subprocess.Popen[bytes]]()
+    address, environment = f"127.0.0.2:{port}", {**os.environ, **settings}
+    ray = [sys.executable, "-m", "ray.scripts.scripts"]
+    shared = [
+        "start",
+        "--block",
+        "--node-ip-address=127.0.0.2",
+        f"--num-cpus={max(core_count() // 2, 1)}",
+        "--num-gpus=0",
+        f"--object-store-memory={100 << 20}",
+    ]
+    with scratch_folder() as scratch:
+        try:
+            for own in (
+                ["--head", f"--port={port}", "--include-dashboard=false", f"--temp-dir={scratch}"],
+                [f"--address={address}"],
+            ):
+                log = scratch / f"node{len(nodes)}.log"
+                with log.open("wb") as file:
+                    nodes.append(
+                        subprocess.Popen(
+                            [*ray, *shared, *own],
+                            env=environment | {"PYTHONUNBUFFERED": "1"},
+                            stdout=file,
+                            stderr=file,
+                            start_new_session=True,
+                        )
+                    )
+                while b"Ray runtime started" not in log.read_bytes():
+                    if nodes[-1].poll() is not None:
+                        raise ReelseekError(f"Ray did not start: {log.read_text()[-500:]}")
+                    time.sleep(0.2)
+            yield address, nodes[1]
+        finally:
+            for node in reversed(nodes):
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(node.pid, signal.SIGKILL)
+                node.wait()
+
+
+def extract_on_two_nodes(store: Path, videos: Path, feature: str, *, kill: bool) -> tuple[dict[str, Any], int]:
+    """The outcome, and how many videos had been committed when the second node was killed."""
+    settings = PRIVATE_RAY | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    # Ray's loopback mode refuses a second node. Out of that mode it swaps 127.0.0.1 for a public address, but not .2.
+    del settings["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"]
+    with _two_nodes(settings) as (address, second), ThreadPoolExecutor(1) as pool:
+        arguments = ("extract", videos, "--features", feature, "--store", store, "--ray", address, "--device", "cpu")
+        driver, killed_at = pool.submit(reelseek, *arguments, environment=settings), 0
+        while kill and not driver.done() and not (killed_at := stored_count(store)):
+            time.sleep(0.05)
+        if kill:
+            os.killpg(second.pid, signal.SIGKILL)
+        return driver.result().json, killed_at
+
+
+def ray(videos: Path, feature: str = "clip") -> dict[str, Any]:
+    """Two Ray nodes against a local run on the same cores, then again with a node killed midway."""
+    with scratch_folder() as scratch:
+        local = reelseek("extract", videos, "--features", feature, "--store", scratch / "local", "--device", "cpu").json
+        whole, _ = extract_on_two_nodes(scratch / "ray", videos, feature, kill=False)
+        _, killed_at = extract_on_two_nodes(scratch / "killed", videos, feature, kill=True)
+        return {
+            "videos": local["done"],
+            "local_rows_per_second": local["frames"] / local["seconds"],
+            "ray_rows_per_second": whole["frames"] / whole["seconds"],
+            "throughput_cost_percent": 100 * (1 - local["seconds"] / whole["seconds"]),
+            "largest_difference": largest_difference(Store(scratch / "ray"), Store(scratch / "local")),
+            "node_killed_after_videos": killed_at,
+            "largest_difference_after_kill": largest_difference(Store(scratch / "killed"), Store(scratch / "local")),
+        }
