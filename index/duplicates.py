@@ -78,7 +78,7 @@ def find_duplicates(store: Store, feature: Feature, hardware: Hardware, least_ov
         raise ReelseekError(f"--overlap must be above 0 and at most 1, not {least_overlap}.")
     space = _Content(feature, _blank_vectors(store, feature, hardware))
     pictures, found = lru_cache(256)(space.pictures), []
-    for pair in _candidates(space, Lookup(space, current_index(store, space))).tolist():
+    for pair in _candidates(space, Lookup(space, current_index(store, space))):
         shorter, longer = sorted(map(pictures, pair), key=len)
         overlap = float(np.mean((shorter @ longer.T).max(1) >= _SAME_PICTURE_COSINE)) if len(shorter) else 0.0
         if overlap >= least_overlap:
@@ -89,8 +89,8 @@ def find_duplicates(store: Store, feature: Feature, hardware: Hardware, least_ov
     return sorted(duplicates, key=lambda pair: (-pair.overlap, pair.first, pair.second))
 
 
-def _candidates(space: _Content, lookup: Lookup) -> Array:
-    """``(pairs, 2)`` keys of videos that have a segment alike."""
+def _candidates(space: _Content, lookup: Lookup) -> list[list[int]]:
+    """Pairs of keys of videos that have a segment alike. Those of one group of copies come together."""
     segments, pairs = space.segments(space.keys()), []
     with task("Comparing", len(segments), "segments") as advance:
         for part in slices(len(segments), 1024):
@@ -103,4 +103,6 @@ def _candidates(space: _Content, lookup: Lookup) -> Array:
                 crowded = (scores[:, -1] >= _ALIKE_COSINE) & (near.sum(1) < _NEIGHBOURS // 2) & (count < lookup.rows)
                 own, vectors, count = own[crowded], vectors[crowded], 4 * count
             advance(part.stop - part.start, "")
-    return np.unique(np.concatenate(pairs), axis=0)
+    distinct = np.unique(np.concatenate(pairs), axis=0).tolist()
+    lowest_partner = {second: first for first, second in reversed(distinct)}
+    return sorted(distinct, key=lambda pair: lowest_partner[pair[1]])
