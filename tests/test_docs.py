@@ -7,6 +7,7 @@ import sys
 import types
 from pathlib import Path
 
+import numpy as np
 import pytest
 import typer
 from PIL import Image
@@ -44,6 +45,7 @@ def workspace(tmp_path, monkeypatch):
     for name, order in zip(("reference", "attempt", "another"), orders, strict=False):
         colour_video(tmp_path / f"{name}.mp4", *order)
     Image.fromarray(flat("red")).save("photo.jpg")
+    np.savez("cnn.npz", ids=list(takes), features=np.eye(len(takes)))
     Path("queries.txt").write_text("\n".join(f"red thing {number}" for number in range(60)))
     Path("captions.csv").write_text("\n".join(["video_id,caption", *(f"{n},first {o[0]}" for n, o in takes.items())]))
     Path("procedures.csv").write_text("\n".join(["video_id,procedure", *(f"{name},{name[:-1]}" for name in takes)]))
