@@ -19,7 +19,6 @@ class Track:
         self._identity = feature.identity
         self.saved_at: Path = feature.folder / "unfinished" / f"{digest([video.path, video.size, video.mtime_ns])}.npz"
         self._seconds: list[float] = []
-        self._vector_of: list[int] = []
         self._vectors: list[Array] = []
         self._overflowed = False
         try:

@@ -39,13 +39,11 @@ def split_name(word: str) -> str:
 
 def read_captions(path: Path) -> list[Caption]:
     rows = read_table(path, {"video_id": VIDEO_HEADINGS, "caption": _CAPTION_HEADINGS}, {"split": ("subset", "set")})
-    has_splits = any(row.cells["split"] for row in rows)
+    needed = ["video_id", "caption", "split"] if any(row.cells["split"] for row in rows) else ["video_id", "caption"]
     captions = []
     for row in rows:
         video, text, split = row.cells["video_id"], row.cells["caption"], row.cells["split"]
-        if empty := next(
-            (name for name, cell in row.cells.items() if not cell and (has_splits or name != "split")), ""
-        ):
+        if empty := next((name for name in needed if not row.cells[name]), ""):
             raise ReelseekError(f"{row.place}: the {empty} is empty.")
         if split and split.lower() not in _SPLITS:
             raise ReelseekError(f"{row.place}: the split is '{split}', not train, val or test.")

@@ -42,7 +42,8 @@ class _FineTuning(Objective):
         hardware: Hardware,
     ) -> None:
         super().__init__()
-        self._device, self._hardware, self._paper = (training_device(hardware), hardware, options.recipe == "paper")
+        self._device, self._hardware = training_device(hardware), hardware
+        self._paper = options.recipe == "paper"
         self.model = pretrained.module.to(self._device).requires_grad_(True)
         self._pretrained, self._sets, self._frames = pretrained, sets, frames
         self._logit_scale = float(pretrained.module.state_dict()["logit_scale"].exp())

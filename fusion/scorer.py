@@ -180,7 +180,7 @@ class Scorer:
             candidates.append(best.indices)
             first_stage.append(best.values)
         if self.tuning.gain_weight and self.weights:
-            asked, chosen, before = (torch.cat(aligned), torch.cat(candidates).numpy(), torch.cat(first_stage).ravel())
+            asked, chosen, before = torch.cat(aligned), torch.cat(candidates).numpy(), torch.cat(first_stage).ravel()
             for segment, members in groups_of(chosen.ravel()):
                 rows, video = members // chosen.shape[1], np.searchsorted(firsts, segment, "right") - 1
                 rescored = before[members] + self.gains(asked[rows], segments[segment : segment + 1])[0]

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 
-import numpy as np
 import torch
 
 from reelseek.core.arrays import Array
@@ -147,7 +146,5 @@ def _start_word_tables(head: Head, inputs: Sequence[TextInput], word_vectors: Ar
     row_of = {word: row for each in inputs if each.kind == "w2v" for row, word in enumerate(each.words)}
     for each, layer in zip(inputs, head.text.readers, strict=True):
         if each.kind in ("w2v", "gru"):
-            pairs = np.array([(n, row_of[word]) for word, n in each.number_of.items() if word in row_of], int).reshape(
-                -1, 2
-            )
-            layer.state_dict()["table"][pairs[:, 0]] = torch.from_numpy(word_vectors[pairs[:, 1]])
+            known = {number: row_of[word] for word, number in each.number_of.items() if word in row_of}
+            layer.state_dict()["table"][list(known)] = torch.from_numpy(word_vectors[list(known.values())])

@@ -33,7 +33,7 @@ class Truth:
 
     def observe(self, vectors: Tensor, first_row: int) -> None:
         best = (self.queries @ vectors.T).topk(min(WANTED_ROWS, len(vectors)))
-        scores, rows = (torch.cat([self.scores, best.values], 1), torch.cat([self.rows, best.indices + first_row], 1))
+        scores, rows = torch.cat([self.scores, best.values], 1), torch.cat([self.rows, best.indices + first_row], 1)
         self.scores, places = scores.topk(min(WANTED_ROWS, scores.shape[1]))
         self.rows = rows.gather(1, places)
 

@@ -1,5 +1,7 @@
 """The GPU paths against the CPU's. Weights are seeded, so these need no network."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
@@ -14,6 +16,7 @@ from reelseek.core.arrays import unit
 from reelseek.core.hardware import Hardware
 from reelseek.extract.encoders.spec import Spec
 from reelseek.extract.media import video_file
+from reelseek.index.gpu import has_gpu_support
 
 pytestmark = pytest.mark.gpu
 
@@ -78,11 +81,15 @@ def test_a_head_trained_on_the_gpu_scores_the_same_on_the_cpu(videos, captioned,
     assert there == pytest.approx(here, abs=2e-3)
 
 
-def test_search_gives_the_cpus_hits(videos, put):
+@pytest.mark.parametrize("factory", ["Flat", "IVF16,SQ8"])
+def test_search_gives_the_cpus_hits_from_many_threads(videos, put, factory):
     put(WORDS_FEATURE, scenes(3000))
     on_gpu = Collection(videos.path, device="cuda")
-    on_gpu.index(factory="IVF16,SQ8")
-    assert [hit.video_id for hit in on_gpu.search(QUERIES)] == [hit.video_id for hit in videos.search(QUERIES)]
+    on_gpu.index(factory=factory)
+    with ThreadPoolExecutor(8) as pool:
+        found = [hit.video_id for hits in pool.map(on_gpu.search, QUERIES) for hit in hits]
+    assert found == [hit.video_id for hit in videos.search(QUERIES)]
+    assert bool(on_gpu.searcher().index.base._on_gpu._copies) == has_gpu_support()
 
 
 def test_cat_on_features(videos, procedures):  # noqa: F811

@@ -28,7 +28,7 @@ def test_retrieval_agrees_with_trec_eval(seed):
     import pytrec_eval
 
     random = np.random.default_rng(seed)
-    scores, video_of = (random.permutation(40 * 12).reshape(40, 12) / 512, random.permutation(np.arange(40) % 12))
+    scores, video_of = random.permutation(40 * 12).reshape(40, 12) / 512, random.permutation(np.arange(40) % 12)
     relevant = video_of[:, None] == np.arange(12)
     for ours, matrix, truth in (
         (metrics.text_to_video, scores, relevant),

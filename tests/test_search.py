@@ -19,7 +19,7 @@ def found(hits):
 
 def scenes(count, seed=0, prefix="v"):
     """Videos whose frames each show a few of the built-in bank's words."""
-    random, words = (np.random.default_rng(seed), sorted({word for query in generic_bank() for word in query.split()}))
+    random, words = np.random.default_rng(seed), sorted({word for query in generic_bank() for word in query.split()})
     table = np.array([word_vector(word) for word in words])
     return {f"{prefix}{n}": table[random.integers(len(words), size=(3, 4))].sum(1) for n in range(count)}
 

@@ -62,9 +62,8 @@ class _Encoder(nn.Module):
         self.head = nn.Linear(SEGMENTS * config.width, EMBEDDING)
 
     def forward(self, maps: Tensor) -> Tensor:
-        tokens = self.token(self.bottleneck(maps.flatten(0, 1)).permute(0, 2, 3, 1).flatten(1)).unflatten(
-            0, maps.shape[:2]
-        )
+        narrowed = self.bottleneck(maps.flatten(0, 1)).permute(0, 2, 3, 1)
+        tokens = self.token(narrowed.flatten(1)).unflatten(0, maps.shape[:2])
         tokens = torch.cat([self.first.expand(len(tokens), 1, -1), tokens], 1) + self.position
         return self.head(self.blocks(tokens)[:, 1:].flatten(1))
 
@@ -160,9 +159,8 @@ class Network(nn.Module):
     def maps(self, clips: Tensor) -> Tensor:
         """Clips of features, or of ``(3, h, w)`` pictures from 0 to 1, to ``(videos, frames, channels, h, w)``."""
         if not self.config.backbone:
-            return self.front(clips.flatten(0, 1), shifts=self.config.kind == "tsm").unflatten(0, clips.shape[:2])[
-                ..., None, None
-            ]
+            adapted = self.front(clips.flatten(0, 1), shifts=self.config.kind == "tsm")
+            return adapted.unflatten(0, clips.shape[:2])[..., None, None]
         mean, std = (clips.new_tensor(values)[:, None, None] for values in (_IMAGENET_MEAN, _IMAGENET_STD))
         clips = (clips - mean) / std
         front: Any = self.front

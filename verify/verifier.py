@@ -122,12 +122,10 @@ class Verifier:
 
     def _embed_features(self, entries: Sequence[Entry]) -> Array:
         if self.network is None:
+            if not self.blend:
+                return np.zeros((len(entries), 0))
             # With no network, the embedding is the textbook one: sixteen frames end to end.
-            return (
-                np.array([unit(e.frames[clip_rows(len(e.frames), 0.5)]).ravel() for e in entries])
-                if self.blend
-                else np.zeros((len(entries), 0))
-            )
+            return np.array([unit(e.frames[clip_rows(len(e.frames), 0.5)]).ravel() for e in entries])
         clips = np.array([e.frames[clip_rows(len(e.frames), offset)] for e in entries for offset in TEST_OFFSETS])
         return (
             self.network(as_clip(clips, self.network.device))[0].unflatten(0, (len(entries), -1)).mean(1).cpu().numpy()

@@ -33,7 +33,7 @@ def loop_video(source: Path, target: Path, seconds: float) -> None:
                 stream = stream or output.add_stream_from_template(video)
                 for packet in container.demux(video):
                     if packet.pts is not None and packet.dts is not None:
-                        packet.pts, packet.dts, packet.stream = (packet.pts + offset, packet.dts + offset, stream)
+                        packet.pts, packet.dts, packet.stream = packet.pts + offset, packet.dts + offset, stream
                         output.mux(packet)
                 offset += video.duration or 0
                 elapsed = float(offset * (video.time_base or 1))

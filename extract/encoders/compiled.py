@@ -66,9 +66,8 @@ def _load(path: Path) -> tuple[Blueprint, dict[str, Any]] | None:
     try:
         with safe_open(path, "pt") as file:
             details = json.loads(file.metadata()["details"])
-            return Blueprint(
-                TowerConfig(**details["config"]), {k: file.get_tensor(k) for k in file.offset_keys()}
-            ), details
+            tensors = {name: file.get_tensor(name) for name in file.offset_keys()}
+            return Blueprint(TowerConfig(**details["config"]), tensors), details
     except (FileNotFoundError, SafetensorError):
         return None
 

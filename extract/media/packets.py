@@ -91,7 +91,7 @@ def _read_packets(container: InputContainer, stream: VideoStream, tick: Callable
             tick()
             if not packet.size:
                 continue
-            pts, dts, length, index = (packet.pts, packet.dts, max(packet.duration or 0, 0), packet.stream_index)
+            pts, dts, length, index = packet.pts, packet.dts, max(packet.duration or 0, 0), packet.stream_index
             if (stamp := dts if pts is None else pts) is not None:
                 reached[index] = max(reached.get(index, 0), stamp + length)
             if index == wanted:

@@ -58,7 +58,7 @@ class Searching(Storing):
         self, *, model: str | None = None, plain: bool = False, features: str | Sequence[str] = ()
     ) -> Searcher:
         """What ``search`` uses: kept warm between calls, and renewed when the store changes."""
-        root = self.store.root
+        root = self.store.root  # A missing store is reported before torch loads.
         from reelseek.index.searcher import Searcher
 
         choice = model, plain, tuple(as_names(features))

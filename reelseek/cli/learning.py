@@ -95,8 +95,19 @@ def train(
         captions=captions, dataset=dataset, annotations=annotations, procedures=procedures, skip_missing=skip_missing
     )
     options = TrainOptions(
-        *(as_names(features), as_names(text), recipe, epochs, batch_size, learning_rate, seed),
-        *(as_names(frame_features), lead_weight, end_to_end, as_names(without), backbone, size),
+        features=as_names(features),
+        text=as_names(text),
+        recipe=recipe,
+        epochs=epochs,
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+        seed=seed,
+        frame_features=as_names(frame_features),
+        lead_weight=lead_weight,
+        end_to_end=end_to_end,
+        without=as_names(without),
+        backbone=backbone,
+        size=size,
     )
     videos, kind = collection(store, device, precision), head or ("cat" if procedures else "laff")
     _say_trained(videos.train(data, head=kind, name=name, options=options, overwrite=overwrite), as_json)
