@@ -1,5 +1,6 @@
 """Printing for command lines: tables, JSON, and errors as one line."""
 
+import gc
 import json
 import logging
 import os
@@ -81,3 +82,5 @@ def run_app(app: Callable[[], object]) -> None:
     except OSError as error:
         warn(f"error: {error.strerror or error}" + (f": '{error.filename}'" if error.filename else ""))
         sys.exit(1)
+    finally:
+        gc.freeze()  # Python's last collection, over all that torch made, would be a fifth of a search.
