@@ -27,16 +27,19 @@ class Linear(nn.Module):
 
     def __init__(self, weight: Tensor, bias: Tensor | None, activation: Activation = "none", *, packed: bool) -> None:
         super().__init__()
-        self._packed, self._activation, self._post_op = packed, activation, _post_op(activation)
-        self.dtype = weight.dtype
+        self._packed, self.dtype = packed, weight.dtype
+        # In float32 on AVX2, oneDNN's fused activation takes ten times as long as torch's own pass.
+        fused = packed and self.dtype != torch.float32
+        self._post_op = _post_op(activation if fused else "none")
+        self._activate = _ACTIVATIONS["none" if fused else activation]
         self.weight = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _TYPICAL_ROWS) if packed else weight
         self.bias = None if bias is None else bias.to(weight)
 
     def forward(self, x: Tensor) -> Tensor:
         x = x.to(self.dtype)
         if self._packed:
-            return torch.ops.mkldnn._linear_pointwise.default(x, self.weight, self.bias, *self._post_op)
-        return _ACTIVATIONS[self._activation](functional.linear(x, self.weight, self.bias))
+            return self._activate(torch.ops.mkldnn._linear_pointwise.default(x, self.weight, self.bias, *self._post_op))
+        return self._activate(functional.linear(x, self.weight, self.bias))
 
 
 class Int8Linear:
