@@ -5,8 +5,8 @@ import json
 import os
 import re
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +53,15 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except ValueError as error:
         raise ReelseekError(f"'{path}' is not valid JSON: {error}.") from error
+
+
+def stats_of(paths: Iterable[Path]) -> dict[Path, os.stat_result]:
+    """Leaves out files that someone else has renamed or deleted since they were listed."""
+    stats = {}
+    for path in paths:
+        with suppress(FileNotFoundError):
+            stats[path] = path.stat()
+    return stats
 
 
 def digest(value: object) -> str:

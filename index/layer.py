@@ -28,7 +28,7 @@ _FILTERING_KINDS = (*GPU_KINDS, faiss.IndexIVFPQFastScan)
 
 @contextmanager
 def _at_most_threads(count: int) -> Iterator[None]:
-    """FAISS gives a query one thread, but wakes the rest, and their spinning then takes the cores from torch's."""
+    """A second thread does not speed up a lone query, and its spinning afterwards takes a core from torch."""
     before = faiss.omp_get_max_threads()
     faiss.omp_set_num_threads(min(count, before))
     try:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from reelseek.core.arrays import groups_of
-from reelseek.core.files import UNFINISHED_SUFFIX
+from reelseek.core.files import UNFINISHED_SUFFIX, stats_of
 from reelseek.store.feature import Feature, shard_names
 from reelseek.store.shard import DamagedShardError, Shard, Status, is_intact, write_shard
 from reelseek.store.store import Store
@@ -76,15 +76,15 @@ def compact(store: Store) -> CompactReport:
     """Merge small shards and drop superseded entries. Safe beside readers and writers, and when killed."""
 
     def sizes() -> list[int]:
-        return [path.stat().st_size for path in store.root.glob("features/*/*.h5")]
+        return [stat.st_size for stat in stats_of(store.root.glob("features/*/*.h5")).values()]
 
     with store.lock("maintenance"):
         before = sizes()
         for name in store.feature_names():
             _compact(store.feature(name))
         for pattern in (f"features/*/.*{UNFINISHED_SUFFIX}", "features/*/unfinished/*"):
-            for path in store.root.glob(pattern):
-                if time.time() - path.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
+            for path, stat in stats_of(store.root.glob(pattern)).items():
+                if time.time() - stat.st_mtime > _ABANDONED_AFTER_SECONDS:
                     path.unlink(missing_ok=True)
         after = sizes()
     return CompactReport(len(before), len(after), max(sum(before) - sum(after), 0))

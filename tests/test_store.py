@@ -1,4 +1,5 @@
 import json
+import os
 import tempfile
 
 import h5py
@@ -65,6 +66,25 @@ def test_a_reader_keeps_its_snapshot_through_compaction(videos, put):
     videos.remove("007")
     assert (videos.compact().shards_after, len(videos.store.feature("f"))) == (1, 3)
     assert np.array_equal(before.get("007").frames, ARRAYS["007"])
+
+
+def test_compaction_clears_abandoned_files_but_not_a_writers(videos, put, monkeypatch):
+    put("f", ARRAYS)
+    abandoned, open_now, committed = (videos.store.feature_folder("f") / f".{name}.writing" for name in "abc")
+    for path in (abandoned, open_now, committed):
+        path.touch()
+    os.utime(abandoned, (0, 0))
+    glob = type(videos.path).glob
+
+    def commit_once_listed(path, pattern):
+        listed = list(glob(path, pattern))
+        if committed in listed:
+            committed.unlink()
+        return listed
+
+    monkeypatch.setattr(type(videos.path), "glob", commit_once_listed)
+    videos.compact()
+    assert [path.exists() for path in (abandoned, open_now, committed)] == [False, True, False]
 
 
 def test_compaction_cut_short_brings_nothing_back(videos, put, monkeypatch):

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from reelseek.api.storing import Storing, as_names
 from reelseek.core.arrays import slices
 from reelseek.core.errors import ReelseekError
-from reelseek.core.files import PathLike
+from reelseek.core.files import PathLike, stats_of
 
 if TYPE_CHECKING:
     from reelseek.fusion.scorer import Scorer
@@ -163,7 +163,7 @@ class Searching(Storing):
             keep_users_bank(self.store, None if query_bank == "builtin" else read_bank(Path(query_bank).expanduser()))
         index = rebuilt_index(self.store, self._scorer(model, plain, as_names(features)), factory, recall)
         self._searchers.clear()
-        made, size = index.manifest, sum(file.stat().st_size for file in index.folder.iterdir())
+        made, size = index.manifest, sum(stat.st_size for stat in stats_of(index.folder.iterdir()).values())
         return IndexReport(
             made.kind, len(index.base.rows), index.base.index.d, made.probes, made.recall, made.latency_ms, size
         )

@@ -13,7 +13,7 @@ import numpy as np
 from fastapi import APIRouter, HTTPException, Query
 from fastapi.responses import FileResponse, Response
 
-from reelseek.core.files import digest
+from reelseek.core.files import digest, stats_of
 from reelseek.core.hardware import core_count
 from reelseek.core.names import VIDEO_SUFFIXES, suffix_of
 from reelseek.extract.media.preview import thumbnail, write_preview
@@ -120,7 +120,8 @@ def video_routes(store: Store) -> APIRouter:
         with decoding:
             if not clip.exists():
                 write_preview(path, clip, min(t, last), PREVIEW_SECONDS, folder_fps)
-                for old in sorted(clip.parent.glob("*.mp4"), key=lambda file: file.stat().st_mtime)[:-_PREVIEWS_KEPT]:
+                kept = stats_of(clip.parent.glob("*.mp4"))
+                for old in sorted(kept, key=lambda file: kept[file].st_mtime)[:-_PREVIEWS_KEPT]:
                     old.unlink(missing_ok=True)
         return FileResponse(clip, media_type="video/mp4", headers=_CACHED)
 
