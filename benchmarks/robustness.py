@@ -40,31 +40,27 @@ def stored_count(store: Path) -> int:
 
 
 def kills(videos: Path, count: int = 50, feature: str = "clip") -> dict[str, Any]:
-    """Kill extraction at random moments, finish it, and compare the store with an unbroken run's."""
+    """Kill extraction at random moments, finish it, and compare the store with an unbroken run's.
+
+    A fifth of the kills fall in start-up, and the rest within a second of a run's first commit.
+    """
     random, landed, lost = np.random.default_rng(0), 0, 0
     with scratch_folder() as scratch:
         unbroken = reelseek("extract", videos, "--features", feature, "--store", scratch / "unbroken")
-        start_up, working = unbroken.seconds - unbroken.json["seconds"], unbroken.json["seconds"]
-        command = [
-            sys.executable,
-            "-c",
-            QUICK_COMMITS,
-            "extract",
-            videos,
-            "--features",
-            feature,
-            "--store",
-            scratch / "broken",
-        ]
-        for _ in range(count):
-            before = stored_count(scratch / "broken")
+        start_up, broken = unbroken.seconds - unbroken.json["seconds"], scratch / "broken"
+        command = [sys.executable, "-c", QUICK_COMMITS, "extract", videos, "--features", feature, "--store", broken]
+        for number in range(count):
+            seen, at_work = stored_count(broken), number % 5 > 0
             with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL) as process:
-                time.sleep(start_up + random.uniform(-0.5, 1 + 1.5 * working / count))
+                while at_work and process.poll() is None and stored_count(broken) == seen:
+                    time.sleep(0.05)
+                time.sleep(random.uniform(0, 1 if at_work else start_up))
+                seen = max(seen, stored_count(broken))
                 landed += process.poll() is None
                 process.kill()
-            lost += max(before - stored_count(scratch / "broken"), 0)
+            lost += max(seen - stored_count(broken), 0)
         last = run([*command, "--json"]).json
-        difference = largest_difference(Store(scratch / "broken"), Store(scratch / "unbroken"))
+        difference = largest_difference(Store(broken), Store(scratch / "unbroken"))
     return {
         "kills": landed,
         "committed_videos_lost": lost,

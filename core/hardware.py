@@ -90,14 +90,11 @@ class Hardware:
         return on_cpu and torch.backends.mkldnn.is_available() and _cpu_has("avx2")
 
     @property
-    def int8_levels(self) -> int:
-        """The largest int8 weight to use, or 0 for no int8.
-
-        Without VNNI, x86 sums pairs of products in 16 bits, which only 7-bit weights cannot overflow.
-        """
+    def int8_sum_bits(self) -> int:
+        """The bits in which int8 kernels add two neighbouring products, or 0 for no int8."""
         if self.precision != "auto" or not self.uses_onednn:
             return 0
-        return 127 if _cpu_has("avx512_vnni", "avx_vnni") else 63
+        return 32 if _cpu_has("avx512_vnni", "avx_vnni") else 16
 
 
 def _cpu_has(*flags: str) -> bool:

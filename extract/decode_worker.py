@@ -19,7 +19,7 @@ FRESH_EVERY_ROWS = 32
 """Rows at multiples of this are always encoded, so a run resumed at one gives the same vectors."""
 
 _REPEAT_MEAN_LEVELS = 0.25
-_REPEAT_PEAK_LEVELS = 12
+_REPEAT_PEAK_LEVELS = 8
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,9 @@
 """Each encoder against its library's own pipeline, from a video file to stored vectors."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -51,6 +55,29 @@ def test_real_weights_match_their_library(tmp_path, footage, feature, caplog):
     assert tuned.mean() >= GATE_MEAN
     assert tuned.min() >= GATE_WORST
     assert "runs in float32" not in caplog.text
+
+
+BRIGHTEST_INT8_PRODUCT = """
+import torch
+from reelseek.extract.encoders.kernels import Int8Linear
+from reelseek.extract.encoders.quantize import weight_steps
+
+torch.manual_seed(0)
+weight = torch.randn(96, 768)
+codes = (weight / weight_steps(weight, 16)[:, None]).round()
+layer = Int8Linear(codes.to(torch.int8), torch.ones(96), None, "none", torch.float32)
+error = layer(torch.full((50, 768), 255, dtype=torch.uint8)) - 255 * codes.sum(1)
+print(error.abs().max().item(), codes.abs().amax(1).mean().item())
+"""
+
+
+@pytest.mark.skipif(not Hardware("cpu").int8_sum_bits, reason="needs x86 with AVX2")
+def test_int8_without_vnni_uses_over_seven_bits_and_never_overflows():
+    environment = {**os.environ, "ONEDNN_MAX_CPU_ISA": "AVX2"}
+    printed = subprocess.check_output([sys.executable, "-c", BRIGHTEST_INT8_PRODUCT], env=environment)
+    error, usual_largest_code = map(float, printed.split())
+    assert error == 0
+    assert usual_largest_code > 80
 
 
 @pytest.mark.parametrize("name", ["r2plus1d", "r3d", "mc3", "s3d", "swin3d"])

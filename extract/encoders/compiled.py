@@ -37,16 +37,16 @@ def lowest_cosine(first: Array, second: Array) -> float:
     return float(np.sum(unit(first) * unit(second), -1).min()) if first.shape == second.shape else 0.0
 
 
-def _int8_levels(spec: Spec, hardware: Hardware) -> int:
-    return hardware.int8_levels if str(spec) in _INT8_APPROVED else 0
+def _int8_sum_bits(spec: Spec, hardware: Hardware) -> int:
+    return hardware.int8_sum_bits if str(spec) in _INT8_APPROVED else 0
 
 
 def _path(spec: Spec, side: str, hardware: Hardware) -> Path:
     local = [spec.weights_file] if spec.weights_file else []
     local += sorted(map(str, Path(spec.model.removeprefix("local-dir:")).glob("*.*")))
     stamps = [(fingerprint(Path(file)), Path(file).stat().st_mtime_ns) for file in local if Path(file).is_file()]
-    levels = _int8_levels(spec, hardware) if side == "vision" else 0
-    key = digest([_LAYOUT_VERSION, spec.library, spec.model, stamps, str(hardware.dtype), levels])
+    sum_bits = _int8_sum_bits(spec, hardware) if side == "vision" else 0
+    key = digest([_LAYOUT_VERSION, spec.library, spec.model, stamps, str(hardware.dtype), sum_bits])
     return cache_folder() / "towers" / f"{side}-{key}.safetensors"
 
 
@@ -101,9 +101,9 @@ def compile_vision(spec: Spec, pretrained: Pretrained, hardware: Hardware) -> No
     except _NOT_A_PLAIN_TOWER:
         return
     if lowest_cosine(ours, ModuleEncoder(pretrained, _REFERENCE).encode(probes)) > 0.99999:
-        if levels := _int8_levels(spec, hardware):
+        if sum_bits := _int8_sum_bits(spec, hardware):
             samples = sample_pictures(_CALIBRATION_PICTURES, framing.height, framing.width)
-            blueprint = quantize(blueprint, torch.from_numpy(samples), levels, _INT8_APPROVED[str(spec)])
+            blueprint = quantize(blueprint, torch.from_numpy(samples), sum_bits, _INT8_APPROVED[str(spec)])
         details = {"framing": asdict(framing), "weights": pretrained.weights, "has_text": bool(pretrained.embed_text)}
         _save(_path(spec, "vision", hardware), blueprint, hardware.dtype, **details)
 

@@ -27,8 +27,17 @@ class _Seen:
     mean: list[Tensor]
 
 
-def quantize(blueprint: Blueprint, samples: Tensor, levels: int, spared: Sequence[str] = ()) -> Blueprint:
-    """Quantize to weights in ``-levels..levels``, calibrated on ``samples``.
+def weight_steps(weight: Tensor, sum_bits: int) -> Tensor:
+    """The finest step for each row's int8 codes at which no input overflows."""
+    reach = weight.abs().amax(1)
+    if sum_bits == 16:
+        # Two neighbours times 255 must fit. Bounding their sum, not each to 7 bits, keeps most of the eighth.
+        reach = reach.maximum((weight[:, 1:] + weight[:, :-1]).abs().amax(1))
+    return reach.clamp(min=1e-12) / 127
+
+
+def quantize(blueprint: Blueprint, samples: Tensor, sum_bits: int, spared: Sequence[str] = ()) -> Blueprint:
+    """Quantize for kernels that add pairs of products in ``sum_bits``, calibrated on ``samples``.
 
     The patch embedding and the last block stay as they are: they cost little and are the most sensitive.
     So do the ``spared`` blocks, such as ``0``, and second MLP layers, such as ``10.fc2``.
@@ -37,7 +46,7 @@ def quantize(blueprint: Blueprint, samples: Tensor, levels: int, spared: Sequenc
 
     def round_weights(name: str, weight: Tensor, mean_input: Tensor, zero: float) -> None:
         """The layer will get codes, which stand for ``code - zero``."""
-        scale = weight.abs().amax(1).clamp(min=1e-12) / levels
+        scale = weight_steps(weight, sum_bits)
         codes = (weight / scale[:, None]).round()
         rounded = codes * scale[:, None]
         bias = tensors[f"{name}.bias"] + (weight - rounded) @ mean_input - zero * rounded.sum(1)
