@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+from PIL import Image, ImageDraw
 from toy import write
 
 from reelseek import Collection, ReelseekError
@@ -27,12 +28,14 @@ TEXTS = ["a dog", "Two men, talking; it's 3/4 time &amp; <b>", "un café à Pari
 
 @pytest.fixture(scope="module")
 def footage(tmp_path_factory):
-    """Photographs that the int8 calibration has not seen."""
+    """Photographs that the int8 calibration has not seen, and a title card, where low precision does worst."""
     frames = [frame for file in ("brick.png", "retina.jpg", "ihc.png") for frame in pan(file, 0.8, (340, 256), 15)]
+    ImageDraw.Draw(card := Image.new("RGB", (340, 256))).text((200, 230), "The end", font_size=12)
+    frames += [np.asarray(card)] * 12
     return write(tmp_path_factory.mktemp("footage") / "pans.mp4", frames, 15)
 
 
-def cosines(tmp_path, footage, feature, precisions, rows=3):
+def cosines(tmp_path, footage, feature, precisions, rows=4):
     name, spec = parse_feature(feature)
     expected = None
     for precision in precisions:

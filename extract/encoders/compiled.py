@@ -25,8 +25,8 @@ from reelseek.extract.sampling import Framing
 
 _LAYOUT_VERSION = 1
 # int8 is used only for weights that have passed the fidelity gate on real footage. Each lists what
-# had to be spared to pass: noise in CLIP's first block, for one, can change what it recognises in a frame.
-_INT8_APPROVED = {PRESETS["clip"]: ("0",), PRESETS["siglip"]: ("0.fc2", "10.fc2")}
+# had to be spared to pass: noise in a first block can change what is recognised in a mostly blank frame.
+_INT8_APPROVED = {PRESETS["clip"]: ("0",), PRESETS["siglip"]: ("0", "10.fc2")}
 _CALIBRATION_PICTURES = 62
 _PROBE_TEXTS = ("a dog catches a frisbee", "It's 9/11 <b>Café</b> &amp; co.", "猫 in a box " * 40)
 _REFERENCE = Hardware("cpu", "float32")
@@ -46,7 +46,8 @@ def _path(spec: Spec, side: str, hardware: Hardware) -> Path:
     local += sorted(map(str, Path(spec.model.removeprefix("local-dir:")).glob("*.*")))
     stamps = [(fingerprint(Path(file)), Path(file).stat().st_mtime_ns) for file in local if Path(file).is_file()]
     sum_bits = _int8_sum_bits(spec, hardware) if side == "vision" else 0
-    key = digest([_LAYOUT_VERSION, spec.library, spec.model, stamps, str(hardware.dtype), sum_bits])
+    int8 = sum_bits and [sum_bits, _INT8_APPROVED[str(spec)]]
+    key = digest([_LAYOUT_VERSION, spec.library, spec.model, stamps, str(hardware.dtype), int8])
     return cache_folder() / "towers" / f"{side}-{key}.safetensors"
 
 

@@ -59,7 +59,7 @@ class Int8Linear:
 
 
 class PackedConvolution(nn.Module):
-    """A 2-D or 3-D convolution on channels-last input, optionally followed by ReLU."""
+    """A 2-D or 3-D convolution, channels-last and in its weight's type, optionally followed by ReLU."""
 
     def __init__(self, layer: nn.Conv2d | nn.Conv3d, input_shape: torch.Size, *, relu: bool) -> None:
         super().__init__()
@@ -71,7 +71,7 @@ class PackedConvolution(nn.Module):
         self.bias = layer.bias
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x.contiguous(memory_format=self._layout)
+        x = x.to(self.weight.dtype).contiguous(memory_format=self._layout)
         return torch.ops.mkldnn._convolution_pointwise.default(
             x, self.weight, self.bias, *self._geometry, self._post_op, [], ""
         )

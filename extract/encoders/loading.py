@@ -19,7 +19,8 @@ from reelseek.extract.encoders.spec import Spec
 from reelseek.extract.photographs import sample_pictures
 from reelseek.extract.sampling import Framing
 
-_LOWEST_COSINE = 0.99
+_LOWEST_COSINES = 0.99, 0.98
+"""On a photograph, and on a black frame, where rounding tells most."""
 
 
 @dataclass(frozen=True)
@@ -75,14 +76,15 @@ def load_encoder(spec: Spec, hardware: Hardware) -> LoadedEncoder:
 def _tuned_module(spec: Spec, pretrained: Pretrained, hardware: Hardware) -> ModuleEncoder:
     """Tuning is generic, and a model may do anything, so the result is tried before it is trusted."""
     framing = pretrained.framing
-    picture = sample_pictures(1, framing.height, framing.width)[0]
-    probe = np.broadcast_to(picture, (1, *framing.shape)).copy()
-    expected = ModuleEncoder(pretrained, Hardware("cpu", "float32")).encode(probe)
+    pictures = sample_pictures(1, framing.height, framing.width)[:2]
+    probes = np.stack([np.broadcast_to(picture, framing.shape) for picture in pictures])
+    expected = ModuleEncoder(pretrained, Hardware("cpu", "float32")).encode(probes)
     try:
         encoder = tune(pretrained, hardware)
-        if (cosine := compiled.lowest_cosine(encoder.encode(probe), expected)) >= _LOWEST_COSINE:
+        cosines = np.array([*map(compiled.lowest_cosine, encoder.encode(probes), expected)])
+        if (cosines >= _LOWEST_COSINES).all():
             return encoder
-        cause = f"cosine {cosine:.3f}"
+        cause = f"cosine {cosines.min():.3f}"
     except (RuntimeError, AttributeError, TypeError) as error:
         cause = first_line(error)
     logging.getLogger("reelseek").warning("%s runs in float32: the tuned path fails it (%s).", spec.model, cause)

@@ -1,5 +1,7 @@
 """Any library's own model as an encoder: as it is in float32, or tuned layer by layer."""
 
+import copy
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,19 +17,21 @@ from reelseek.extract.encoders.pretrained import Pretrained
 
 _PIXELS_A_BATCH = {"cpu": 224 * 224 * 2, "cuda": 224 * 224 * 256}
 _CONVOLUTIONS = (nn.Conv2d, nn.Conv3d)
+# A ResNet's stem and first block. On mostly blank frames, their batch norms magnify bf16's rounding past the gate.
+_FLOAT32_CONVOLUTIONS = 5
 
 
 class ModuleEncoder:
     def __init__(self, pretrained: Pretrained, hardware: Hardware) -> None:
         self.framing, self.weights = pretrained.framing, pretrained.weights
-        self._pretrained, self._device, self._dtype = pretrained, hardware.torch_device, hardware.dtype
+        self._pretrained, self._device, self.input_dtype = pretrained, hardware.torch_device, hardware.dtype
         self.batch_size = max(3 * _PIXELS_A_BATCH[self._device.type] // int(np.prod(self.framing.shape)), 1)
-        pretrained.module.to(self._device, self._dtype)
+        pretrained.module.to(self._device, hardware.dtype)
 
     @torch.inference_mode()
     def encode(self, pixels: Array) -> Array:
         inputs = self._pretrained.normalise(torch.from_numpy(pixels).to(self._device, non_blocking=True))
-        return self._pretrained.embed(inputs.to(self._dtype)).float().cpu().numpy()
+        return self._pretrained.embed(inputs.to(self.input_dtype)).float().cpu().numpy()
 
     @torch.inference_mode()
     def encode_text(self, texts: Sequence[str]) -> Array:
@@ -41,7 +45,7 @@ def tune(pretrained: Pretrained, hardware: Hardware) -> ModuleEncoder:
     """Fold batch norms away, drop to half precision, and on a CPU pre-pack weights. Changes the model."""
     model = pretrained.module
     calls = _trace(pretrained)
-    with_relu = set()
+    folded, with_relu = set(), set()
     for name, (_, followers) in calls.items():
         layer = model.get_submodule(name)
         if not isinstance(layer, _CONVOLUTIONS):
@@ -50,14 +54,18 @@ def tune(pretrained: Pretrained, hardware: Hardware) -> ModuleEncoder:
         if len(after) == 1 and type(after[0]) in (nn.BatchNorm2d, nn.BatchNorm3d) and followers[0] in calls:
             model.set_submodule(name, fuse_conv_bn_eval(layer, after[0]))  # type: ignore[arg-type]
             model.set_submodule(followers[0], nn.Identity())
+            folded.add(name)
             activations = calls[followers[0]][1]
             fusable = hardware.uses_onednn and _is_packable(layer) and len(activations) == 1
             if fusable and activations[0] in calls and type(model.get_submodule(activations[0])) is nn.ReLU:
                 model.set_submodule(activations[0], nn.Identity())
                 with_relu.add(name)
+    exact = _first_convolutions(model, list(calls), folded) if hardware.uses_onednn else {}
     encoder = ModuleEncoder(pretrained, hardware)
+    if exact:
+        encoder.input_dtype = torch.float32
     for name, (shape, _) in calls.items():
-        layer = model.get_submodule(name)
+        layer = exact.get(name) or model.get_submodule(name)
         if hardware.uses_onednn and isinstance(layer, _CONVOLUTIONS) and _is_packable(layer):
             batch_shape = torch.Size([shape[0] * encoder.batch_size, *shape[1:]])
             model.set_submodule(name, PackedConvolution(layer, batch_shape, relu=name in with_relu))
@@ -70,6 +78,15 @@ def tune(pretrained: Pretrained, hardware: Hardware) -> ModuleEncoder:
             # torch has no half-precision kernel for this on a CPU.
             layer.register_forward_pre_hook(lambda _, inputs: inputs[0].float())
     return encoder
+
+
+def _first_convolutions(model: nn.Module, in_order: list[str], folded: set[str]) -> dict[str, nn.Module]:
+    """Copies of the 2-D convolutions with folded batch norms that a model opens with, if it does."""
+    layers = [(name, layer) for name in in_order if list((layer := model.get_submodule(name)).parameters())]
+    opening = itertools.takewhile(
+        lambda each: each[0] in folded and isinstance(each[1], nn.Conv2d) and _is_packable(each[1]), layers
+    )
+    return {name: copy.deepcopy(layer) for name, layer in itertools.islice(opening, _FLOAT32_CONVOLUTIONS)}
 
 
 def _is_packable(layer: nn.Conv2d | nn.Conv3d) -> bool:
