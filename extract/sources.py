@@ -65,9 +65,12 @@ def _frame_names(names: Sequence[str]) -> list[str]:
 
 def _are_photographs(names: Sequence[str]) -> bool:
     """Cameras number photographs as frames are numbered, or end their names in the time of day."""
+    if _CAMERA_PHOTO.fullmatch(names[0]):
+        return True
+    if not _DATE.search(names[0]):
+        return False
     numbers = [int(match[2]) for match in map(_NUMBERED.fullmatch, names) if match]
-    far_apart = statistics.median(b - a for a, b in itertools.pairwise(numbers)) > _WIDEST_FRAME_STEP
-    return bool(_CAMERA_PHOTO.fullmatch(names[0]) or (far_apart and _DATE.search(names[0])))
+    return statistics.median(b - a for a, b in itertools.pairwise(numbers)) > _WIDEST_FRAME_STEP
 
 
 def find_videos(sources: Sequence[PathLike]) -> list[Found]:

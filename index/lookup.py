@@ -82,8 +82,9 @@ class Lookup:
         if not layer.is_exact and (self._exact or part.count <= _SCAN_UP_TO_ROWS):
             return self._scored(layer.rows if part.allowed is None else layer.rows[part.allowed], query)
         probes, fetch = self._probes(part), count if layer.is_exact else count * self._effort.fetch
+        folded = with_last_column(query[None], 1.0)
         while True:
-            scores, numbers = layer.nearest(with_last_column(query[None], 1.0), fetch, probes, part.bitmap, self._gpu)
+            scores, numbers = layer.nearest(folded, fetch, probes, part.bitmap, self._gpu)
             scores, numbers = scores[numbers >= 0], numbers[numbers >= 0]
             if len(numbers) >= count or (fetch >= len(layer.rows) and probes >= layer.most_probes):
                 break

@@ -14,21 +14,20 @@ if TYPE_CHECKING:
     from reelseek.verify.verifier import Threshold, Verdict, Verifier
 
 
-def _videos_in(attempt: PathLike, *, but: PathLike) -> Sequence[PathLike]:
-    from reelseek.extract.sources import find_videos
-
-    if not is_folder_of_videos(attempt):
-        return [attempt]
-    paths = [found.path for found in find_videos([attempt])]
-    return [path for path in paths if Path(path) != Path(but).expanduser().resolve()] or paths
-
-
-def is_folder_of_videos(name: PathLike) -> bool:
-    """As opposed to one video: a file, a stored name or a folder of frames."""
+def videos_in_folder(name: PathLike) -> list[str]:
+    """Empty if the name is of one video: a file, a stored name or a folder of frames."""
     from reelseek.extract.sources import find_videos
 
     folder = Path(os.path.expanduser(name))  # noqa: PTH111
-    return os.path.isdir(folder) and [found.path for found in find_videos([folder])] != [str(folder.resolve())]  # noqa: PTH112
+    paths = [found.path for found in find_videos([folder])] if os.path.isdir(folder) else []  # noqa: PTH112
+    return [] if paths and paths == [str(folder.resolve())] else paths
+
+
+def _videos_in(attempt: PathLike, *, but: PathLike) -> Sequence[PathLike]:
+    if not (paths := videos_in_folder(attempt)):
+        return [attempt]
+    reference = Path(but).expanduser().resolve()
+    return [path for path in paths if Path(path) != reference] or paths
 
 
 class Verifying(Storing):

@@ -55,11 +55,11 @@ def verify(
     as_json: Json = False,
 ) -> None:
     """Check that videos show the same steps in the same order."""
-    from reelseek.api.verifying import is_folder_of_videos
+    from reelseek.api.verifying import videos_in_folder
 
     if sum(bool(given) for given in (videos, pairs, fit)) != 1:
         raise typer.BadParameter("give videos, or --pairs FILE, or --fit FILE")
-    is_pair = videos is not None and len(videos) == 2 and not is_folder_of_videos(videos[1])
+    is_pair = videos is not None and len(videos) == 2 and not videos_in_folder(videos[1])
     if picture and not is_pair:
         raise typer.BadParameter("--picture needs exactly two videos")
     stored = collection(store, device, precision)
