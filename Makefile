@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PACKAGES := core store extract fusion index verify benchmarks
+PACKAGES := core store extract index search train fusion verify evaluate benchmarks
 
 .PHONY: demo test lint format check
 

@@ -13,18 +13,23 @@ dependencies:
   - pip:
       - av>=18
       - faiss-gpu>=1.15
-      - fastapi>=0.115
+      - fastapi>=0.115.3
       - filelock>=3.13
       - ftfy>=6
       - h5py>=3.11
       - huggingface-hub>=1
       - matplotlib>=3.10
       - numpy>=2
+      - onnx>=1.18
+      - onnxruntime>=1.23
+      - onnxscript>=0.5
       - open-clip-torch>=4.3
       - pandas>=2.2
       - pillow>=10.1
       - pillow-heif>=1
+      - protobuf>=5
       - pyarrow>=16
+      - python-calamine>=0.4
       - python-multipart>=0.0.18
       - ray>=2.50
       - regex>=2024
@@ -40,3 +45,5 @@ dependencies:
       - transformers>=5.17
       - typer>=0.20
       - uvicorn>=0.30
+      - watchfiles>=1
+      - xxhash>=3

@@ -1,6 +1,8 @@
-"""``python -m reelseek.benchmarks``: each benchmark is a command that prints its figures and can save them."""
+"""``python -m reelseek.benchmarks``: each function in a module's ``COMMANDS`` prints its figures and can save them."""
 
 import functools
+import importlib
+import pkgutil
 import platform
 from collections.abc import Callable
 from pathlib import Path
@@ -9,8 +11,7 @@ from typing import Annotated, Any
 import torch
 import typer
 
-from reelseek.benchmarks import accuracy, retrieval_suite, robustness, two_nodes, verification
-from reelseek.benchmarks.speed import extraction, footage, gpu, interfaces, search, training
+from reelseek import benchmarks
 from reelseek.core.console import run_app, say_table
 from reelseek.core.files import write_json
 from reelseek.core.hardware import core_count
@@ -49,20 +50,10 @@ def _reporting(benchmark: Callable[..., Any]) -> Callable[..., None]:
     return command
 
 
-for each in (
-    *(retrieval_suite.retrieval, retrieval_suite.avs, accuracy.ablation, accuracy.fidelity, accuracy.heads),
-    *(accuracy.long_videos, accuracy.short_queries, verification.verification, verification.localisation),
-    *(extraction.extraction, footage.footage, training.training, search.search, search.second_stage, search.load),
-    *(
-        verification.verification_speed,
-        interfaces.interfaces,
-        gpu.gpu,
-        robustness.kills,
-        two_nodes.ray,
-        robustness.scale,
-    ),
-):
-    app.command()(_reporting(each))
+for module in pkgutil.walk_packages(benchmarks.__path__, f"{benchmarks.__name__}."):
+    if not module.name.endswith("__main__"):
+        for each in getattr(importlib.import_module(module.name), "COMMANDS", ()):
+            app.command()(_reporting(each))
 
 if __name__ == "__main__":
     run_app(app)

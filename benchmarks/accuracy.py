@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from reelseek.benchmarks.datasets import load_dataset
-from reelseek.benchmarks.evaluation import choose_bank, evaluate_captions, in_split, score
 from reelseek.benchmarks.processes import scratch_folder
 from reelseek.benchmarks.retrieval_suite import recalls
 from reelseek.core.arrays import offsets_of, unit
 from reelseek.core.hardware import Hardware
-from reelseek.core.training_options import RETRIEVAL_HEADS, TrainOptions
+from reelseek.evaluate.datasets import load_dataset
+from reelseek.evaluate.retrieval import choose_bank, evaluate_captions, in_split, score
 from reelseek.fusion.captions import CaptionSet, read_captions
-from reelseek.fusion.scorer import PLAIN
-from reelseek.fusion.scorers import open_scorer
 from reelseek.fusion.training import train_head
 from reelseek.fusion.words import STOP_WORDS, words_of
-from reelseek.index.searcher import Searcher
+from reelseek.search.scorer import PLAIN
+from reelseek.search.searcher import Searcher
+from reelseek.search.untrained import open_scorer
 from reelseek.store.shard import Entry, Video
 from reelseek.store.store import Store
 from reelseek.store.writer import ShardWriter
+from reelseek.train.options import RETRIEVAL_HEADS, TrainOptions
 from reelseek.verify.procedures import read_procedures
 
 _CPU = Hardware("cpu")
@@ -172,3 +172,6 @@ def heads(
             }
             rows.append({"head": kind, "recipe": recipe, **means, **spread})
     return rows
+
+
+COMMANDS = (ablation, fidelity, heads, long_videos, short_queries)

@@ -7,22 +7,22 @@ from typing import Any
 import numpy as np
 
 from reelseek.benchmarks import published
-from reelseek.benchmarks.datasets import keyed_lines, load_dataset
-from reelseek.benchmarks.evaluation import RetrievalReport, evaluate_captions
-from reelseek.benchmarks.trec import read_avs_qrels, write_avs_xml, write_run
 from reelseek.core.errors import ReelseekError
 from reelseek.core.hardware import Hardware
 from reelseek.core.metrics import xinfap
 from reelseek.core.names import without_video_suffix
-from reelseek.core.training_options import TrainOptions
-from reelseek.extract.job import extract_videos
+from reelseek.evaluate.datasets import keyed_lines, load_dataset
+from reelseek.evaluate.retrieval import RetrievalReport, evaluate_captions
+from reelseek.evaluate.trec import read_avs_qrels, write_avs_xml, write_run
+from reelseek.extract.extraction import extract_videos
 from reelseek.extract.recipes import settle_recipes
 from reelseek.extract.sources import find_videos
 from reelseek.fusion.captions import keep_stored
-from reelseek.fusion.scorers import aligned_features, open_scorer
 from reelseek.fusion.training import train_head
-from reelseek.index.searcher import Searcher
+from reelseek.search.searcher import Searcher
+from reelseek.search.untrained import aligned_features, open_scorer
 from reelseek.store.store import Store
+from reelseek.train.options import TrainOptions
 
 
 def recalls(report: RetrievalReport) -> dict[str, Any]:
@@ -105,3 +105,6 @@ def avs(
         means = np.random.default_rng(0).choice(scores, (1000, len(scores))).mean(1)
         result |= {"xinfap": float(np.mean(scores)), "xinfap_interval": np.percentile(means, [2.5, 97.5]).tolist()}
     return result
+
+
+COMMANDS = (retrieval, avs)

@@ -89,3 +89,6 @@ def scale(video: Path, files: int = 100_000, hours: float = 2) -> dict[str, Any]
                 writer.add(Entry(Video(found.name, found.path, found.size, found.mtime_ns), pooled=np.ones(512)))
         rerun = reelseek("extract", scratch / "many", "--store", scratch / "long")
     return result | {"rerun_skipped": rerun.json["skipped"], "rerun_seconds": rerun.seconds}
+
+
+COMMANDS = (kills, scale)

@@ -93,3 +93,6 @@ def ray(videos: Path, feature: str = "clip") -> dict[str, Any]:
             "node_killed_after_videos": killed_at,
             "largest_difference_after_kill": largest_difference(Store(scratch / "killed"), Store(scratch / "local")),
         }
+
+
+COMMANDS = (ray,)

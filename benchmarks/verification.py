@@ -8,10 +8,10 @@ import numpy as np
 from reelseek.benchmarks.processes import seconds_of
 from reelseek.core.hardware import Hardware
 from reelseek.core.tables import read_table
-from reelseek.core.training_options import TrainOptions
+from reelseek.evaluate.verification import evaluate_pairs
 from reelseek.store.shard import Entry, Video
 from reelseek.store.store import Store
-from reelseek.verify.evaluation import evaluate_pairs
+from reelseek.train.options import TrainOptions
 from reelseek.verify.procedures import read_procedures
 from reelseek.verify.training import train_verifier
 from reelseek.verify.verifier import open_verifier
@@ -134,3 +134,6 @@ def verification_speed(procedures: Path, store: Path) -> dict[str, Any]:
         / seconds_of(lambda: verifier.verdicts(*verifier.gather(names))),
         "two_hours_seconds": seconds_of(lambda: verifier.verdicts(hours, [(0, 1)])),
     }
+
+
+COMMANDS = (verification, localisation, verification_speed)

@@ -12,18 +12,18 @@ from reelseek.core.arrays import Array, slices
 from reelseek.core.errors import ReelseekError
 from reelseek.core.hardware import Hardware
 from reelseek.core.metrics import text_to_video_ranks
-from reelseek.core.training_options import TrainOptions
 from reelseek.extract.encoders.loading import load_pretrained
 from reelseek.extract.encoders.pretrained import Pretrained
 from reelseek.extract.encoders.spec import TUNED_WEIGHTS, Spec
 from reelseek.extract.frame_cache import FrameCache
 from reelseek.fusion.captions import Caption, CaptionSet
-from reelseek.fusion.loop import Objective, fit, mixed_precision, training_device
 from reelseek.fusion.losses import contrastive, hardest_negative
 from reelseek.fusion.objectives import grouped_batches
-from reelseek.fusion.saved_model import ModelSlot, TrainReport
 from reelseek.fusion.training import covering_features, training_sets
 from reelseek.store.store import Store
+from reelseek.train.loop import Objective, fit, mixed_precision, training_device
+from reelseek.train.options import TrainOptions
+from reelseek.train.slot import ModelSlot, TrainReport
 
 FRAMES_A_VIDEO = 8
 

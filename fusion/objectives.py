@@ -10,13 +10,13 @@ from torch import Tensor
 
 from reelseek.core.arrays import Array, groups_of, slices
 from reelseek.core.metrics import text_to_video_ranks
-from reelseek.core.training_options import TrainOptions
 from reelseek.fusion.captions import CaptionSet
-from reelseek.fusion.loop import Epoch, Objective
 from reelseek.fusion.losses import contrastive, hardest_negative
-from reelseek.fusion.scorer import Scorer
-from reelseek.fusion.segments import whole
 from reelseek.fusion.trained_head import moved, take
+from reelseek.search.scorer import Scorer
+from reelseek.store.segments import whole
+from reelseek.train.loop import Epoch, Objective
+from reelseek.train.options import TrainOptions
 
 BLENDS = (0.3, 0.7)
 

@@ -14,8 +14,8 @@ from reelseek.core.arrays import Array
 from reelseek.core.errors import ReelseekError, unknown
 from reelseek.core.hardware import Hardware
 from reelseek.extract.encoders.spec import PRESETS, Spec
-from reelseek.fusion.text_vectors import TextVectors, aligned_text, bert_text, encoder_text
 from reelseek.fusion.words import STOP_WORDS, padded, read_word_vectors, vocabulary, words_of
+from reelseek.search.text_vectors import TextVectors, aligned_text, bert_text, encoder_text
 from reelseek.store.store import Store
 
 BERT = "google-bert/bert-base-uncased"

@@ -10,9 +10,9 @@ from torch import Tensor
 from reelseek.core.arrays import Array, slices
 from reelseek.fusion.heads.head import Head, HeadConfig
 from reelseek.fusion.heads.sides import Side
-from reelseek.fusion.segments import padded_frames, pooled
 from reelseek.fusion.text_inputs import TextInput
 from reelseek.store.feature import Feature
+from reelseek.store.segments import padded_frames, pooled
 
 ROWS_A_BATCH = 1024
 

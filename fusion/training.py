@@ -8,20 +8,20 @@ import torch
 from reelseek.core.arrays import Array
 from reelseek.core.errors import ReelseekError, abridge
 from reelseek.core.hardware import Hardware
-from reelseek.core.training_options import TrainOptions
 from reelseek.fusion.captions import Caption, CaptionSet, check_splits, with_validation
 from reelseek.fusion.heads.head import Head, HeadConfig
 from reelseek.fusion.heads.inputs import InputShape
-from reelseek.fusion.loop import fit, training_device
 from reelseek.fusion.objectives import DefaultRecipe, PaperRecipe
-from reelseek.fusion.query_bank import FEWEST_QUERIES, as_bank, generic_bank
-from reelseek.fusion.saved_model import ModelSlot, TrainReport
-from reelseek.fusion.scorer import PLAIN, Scorer, Tuning
-from reelseek.fusion.scorers import aligned_features, open_scorer
 from reelseek.fusion.text_inputs import GRU_FIRST_WORD, TextInput, TextReader, parse_text_inputs
 from reelseek.fusion.trained_head import TrainedHead
+from reelseek.search.query_bank import FEWEST_QUERIES, as_bank, generic_bank
+from reelseek.search.scorer import PLAIN, Scorer, Tuning
+from reelseek.search.untrained import aligned_features, open_scorer
 from reelseek.store.feature import Feature
 from reelseek.store.store import Store
+from reelseek.train.loop import fit, training_device
+from reelseek.train.options import TrainOptions
+from reelseek.train.slot import ModelSlot, TrainReport
 
 _GRU_WORD_WIDTH = 500
 

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from reelseek.core.arrays import Array
-from reelseek.fusion.segments import SEGMENT
 from reelseek.store.feature import Feature
+from reelseek.store.segments import SEGMENT
 
 ROW = np.dtype([*SEGMENT.descr, ("stamp", "<i8"), ("bias", "<f4")])
 """An indexed segment. ``stamp`` tells whether the store's entries for its video have changed since."""

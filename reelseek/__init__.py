@@ -14,10 +14,10 @@ if TYPE_CHECKING:
     from reelseek.api.data import Data
     from reelseek.core.errors import ReelseekError
     from reelseek.core.progress import show_progress
-    from reelseek.core.training_options import TrainOptions
     from reelseek.extract.encoders.protocol import Encoder
     from reelseek.extract.sampling import Framing
-    from reelseek.index.hits import Hit
+    from reelseek.search.hits import Hit
+    from reelseek.train.options import TrainOptions
     from reelseek.verify.verifier import Verdict
 
 __all__ = [

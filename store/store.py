@@ -66,6 +66,16 @@ class Store:
     def model_folder(self, name: str) -> Path:
         return self.root / "models" / checked_name("model", name)
 
+    def index_folder(self, name: str) -> Path:
+        return self.root / "indexes" / name
+
+    def threshold_file(self, version: str) -> Path:
+        return self.root / "thresholds" / f"{version}.json"
+
+    @property
+    def query_bank_file(self) -> Path:
+        return self.root / "query_bank.json"
+
     def identity(self, name: str) -> Identity:
         if name not in self.feature_names():
             raise unknown("feature", name, self.feature_names(), where=f"the store '{self.root.name}'")

@@ -6,8 +6,8 @@ from xml.etree import ElementTree
 import pytest
 
 from reelseek import ReelseekError
-from reelseek.benchmarks.datasets import load_dataset
 from reelseek.benchmarks.retrieval_suite import avs, retrieval
+from reelseek.evaluate.datasets import load_dataset
 
 SPLITS = ("train", "val", "test")
 

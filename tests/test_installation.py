@@ -51,4 +51,4 @@ def test_the_two_commands_work_when_installed(tmp_path, folder, kind):
 
 def test_the_gpu_environment_lists_every_dependency():
     listed = {line.strip(" -") for line in (ROOT / "environment.yml").read_text().splitlines()}
-    assert [each for each in PROJECT["project"]["dependencies"] if each not in listed] == ["faiss-cpu>=1.13"]
+    assert [each for each in PROJECT["project"]["dependencies"] if each not in listed] == ["faiss-cpu>=1.14.2"]

@@ -7,8 +7,8 @@ from toy import COLOURS_FEATURE, WORDS_FEATURE, Words, colour_video, flat, word_
 
 from reelseek import Collection, Data, ReelseekError
 from reelseek.core.arrays import unit
-from reelseek.fusion.query_bank import generic_bank
-from reelseek.fusion.scorers import open_scorer
+from reelseek.search.query_bank import generic_bank
+from reelseek.search.untrained import open_scorer
 
 QUERIES = generic_bank()[::97]
 
@@ -225,7 +225,7 @@ def test_evaluation_by_hand_with_a_run_file(filled, tmp_path):
 
 
 def test_no_scored_caption_is_in_the_bank(filled):
-    from reelseek.benchmarks.evaluation import choose_bank
+    from reelseek.evaluate.retrieval import choose_bank
     from reelseek.fusion.captions import Caption
 
     scored = [Caption("t", "caption 7", "test")]

@@ -12,8 +12,8 @@ from reelseek import ReelseekError
 from reelseek.core.names import VideoNames
 from reelseek.core.tables import write_csv
 from reelseek.fusion.captions import Caption, read_captions, with_validation
-from reelseek.fusion.query_bank import read_queries
 from reelseek.fusion.words import words_of
+from reelseek.search.query_bank import read_queries
 
 ROWS = [("007", "a dog, running", "train"), ("1.10", 'the "NA" sign; café', "val"), ("NA", "猫が寝ている", "test")]
 CLEAN = [Caption(*row) for row in ROWS]

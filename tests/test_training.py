@@ -6,15 +6,16 @@ import torch
 from toy import word_vector
 
 from reelseek import Collection, Data, ReelseekError, TrainOptions
-from reelseek.core.training_options import RETRIEVAL_HEADS
 from reelseek.extract.encoders.spec import PRESETS
-from reelseek.fusion import loop, objectives
+from reelseek.fusion import objectives
 from reelseek.fusion.heads.attention_mix import AttentionMix
 from reelseek.fusion.heads.head import Head, HeadConfig
 from reelseek.fusion.heads.inputs import FrameAttention, InputShape
 from reelseek.fusion.losses import hardest_negative
-from reelseek.fusion.scorers import open_scorer
-from reelseek.fusion.segments import whole
+from reelseek.search.untrained import open_scorer
+from reelseek.store.segments import whole
+from reelseek.train import loop
+from reelseek.train.options import RETRIEVAL_HEADS
 
 QUICK = {"epochs": 8, "batch_size": 16, "learning_rate": 3e-3}
 
@@ -96,7 +97,7 @@ def test_bert_is_the_pooler_output_and_is_kept(videos):
     import transformers
 
     from reelseek.fusion.text_inputs import BERT
-    from reelseek.fusion.text_vectors import bert_text
+    from reelseek.search.text_vectors import bert_text
 
     inputs = transformers.AutoTokenizer.from_pretrained(BERT)("a dog", return_tensors="pt")
     expected = transformers.AutoModel.from_pretrained(BERT)(**inputs).pooler_output[0].detach().numpy()

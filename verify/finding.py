@@ -9,11 +9,11 @@ from torch import Tensor
 from reelseek.core.arrays import Array, slices, unit
 from reelseek.core.errors import ReelseekError
 from reelseek.core.files import PathLike, digest
-from reelseek.fusion.segments import whole
-from reelseek.index.likeness import Likeness
-from reelseek.index.limits import check_request
 from reelseek.index.lookup import Lookup
 from reelseek.index.upkeep import current_index
+from reelseek.search.likeness import Likeness
+from reelseek.search.limits import check_request
+from reelseek.store.segments import whole
 from reelseek.store.shard import Entry
 from reelseek.store.store import Store
 from reelseek.verify.verifier import Verdict, Verifier

@@ -14,13 +14,13 @@ from reelseek.core.arrays import Array, slices
 from reelseek.core.errors import ReelseekError
 from reelseek.core.hardware import Hardware
 from reelseek.core.metrics import auc, best_threshold
-from reelseek.core.training_options import TrainOptions
 from reelseek.extract.frame_cache import FrameCache
-from reelseek.fusion.loop import Objective, fit, training_device
-from reelseek.fusion.saved_model import ModelSlot, TrainReport
-from reelseek.index.likeness import visual_feature
+from reelseek.search.likeness import visual_feature
 from reelseek.store.feature import Feature
 from reelseek.store.store import Store
+from reelseek.train.loop import Objective, fit, training_device
+from reelseek.train.options import TrainOptions
+from reelseek.train.slot import ModelSlot, TrainReport
 from reelseek.verify import alignment
 from reelseek.verify.clips import CACHED_PICTURES, as_clip, augment, clip_rows
 from reelseek.verify.networks import SEGMENTS, Network, NetworkConfig, sequence_alignment_loss

@@ -18,12 +18,13 @@ from reelseek.extract.frame_cache import FrameCache, read_evenly
 from reelseek.extract.on_demand import entries_for, extract_aside, is_file
 from reelseek.extract.recipes import Recipe
 from reelseek.extract.sampling import Framing, Sampling
-from reelseek.fusion.loop import mixed_precision
-from reelseek.fusion.saved_model import read_record, read_weights
-from reelseek.index.likeness import visual_feature
+from reelseek.search.likeness import visual_feature
 from reelseek.store.feature import Feature
+from reelseek.store.models import read_record
 from reelseek.store.shard import Entry
 from reelseek.store.store import Store
+from reelseek.train.loop import mixed_precision
+from reelseek.train.slot import read_weights
 from reelseek.verify import alignment
 from reelseek.verify.clips import CACHED_PICTURES, TEST_OFFSETS, as_clip, clip_rows
 from reelseek.verify.differences import Difference, differences, steps_of

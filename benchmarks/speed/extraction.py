@@ -88,3 +88,6 @@ def _best_batch_size(pipeline: Pipeline, paths: list[Path], chosen: list[Array])
 
     plain_loop(pipeline, paths[0], chosen[0][:1], 1)
     return min((1, 4) if takes_clips else (2, 4, 32), key=seconds)
+
+
+COMMANDS = (extraction,)

@@ -60,3 +60,6 @@ def footage(
     for number in range(files):
         loop_video(piece, out / f"{number}.mp4", seconds * loops)
     return {"megabits_per_second": piece.stat().st_size * 8e-6 / seconds}
+
+
+COMMANDS = (footage,)

@@ -100,3 +100,6 @@ def gpu(videos: Path, device: str = "cuda:0", large: bool = True) -> dict[str, A
             footage(videos, scratch / kind, kind, seconds=9 if "long" in kind else 3, loops=14, files=1)
             result[f"{kind}_frames_per_second"] = _pipeline_rate(extractor, scratch / kind, 2 * core_count())
     return result | {"laff_seconds_per_epoch": training(epochs=3, device=device)["seconds_per_epoch"]}
+
+
+COMMANDS = (gpu,)

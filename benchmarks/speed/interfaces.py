@@ -11,11 +11,11 @@ from reelseek.api.data import Data
 from reelseek.benchmarks.processes import REELSEEK, median_ms, reelseek, run, scratch_folder, seconds_of, serving
 from reelseek.benchmarks.speed.search import Client, plain_search_ms
 from reelseek.core.tables import write_csv
-from reelseek.core.training_options import TrainOptions
 from reelseek.extract.sources import find_videos
 from reelseek.fusion.captions import CaptionSet, read_captions
 from reelseek.store.store import Store
 from reelseek.store.writer import ShardWriter
+from reelseek.train.options import TrainOptions
 
 Timings = dict[tuple[str, str], float]
 """Milliseconds by feature and interface."""
@@ -144,3 +144,6 @@ def interfaces(store: Path, captions: Path, videos: Path) -> list[dict[str, Any]
         }
         for key, ms in sorted(usual.items())
     ]
+
+
+COMMANDS = (interfaces,)

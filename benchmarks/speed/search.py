@@ -19,11 +19,11 @@ from reelseek.benchmarks.processes import REELSEEK, median_ms, reelseek, scratch
 from reelseek.benchmarks.speed.collections import blend_into
 from reelseek.core.arrays import slices, unit
 from reelseek.core.hardware import Hardware
-from reelseek.fusion.query_bank import as_bank, read_queries
-from reelseek.fusion.saved_model import read_record
-from reelseek.fusion.scorers import open_scorer
 from reelseek.index.layer import Layer
-from reelseek.index.searcher import Searcher
+from reelseek.search.query_bank import as_bank, read_queries
+from reelseek.search.searcher import Searcher
+from reelseek.search.untrained import open_scorer
+from reelseek.store.models import read_record
 from reelseek.store.store import Store
 
 _CPU = Hardware("cpu")
@@ -182,3 +182,6 @@ def load(store: Path, captions: Path, videos: Path, clients: int = 32, seconds: 
         "videos_added": added,
         "server_private_mb": memory,
     }
+
+
+COMMANDS = (search, second_stage, load)

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from reelseek.benchmarks.evaluation import evaluate_captions
 from reelseek.benchmarks.processes import reelseek, scratch_folder, seconds_of
 from reelseek.core.arrays import Array
 from reelseek.core.hardware import Hardware
+from reelseek.evaluate.retrieval import evaluate_captions
 from reelseek.extract.sampling import Framing
 from reelseek.fusion.captions import read_captions
-from reelseek.fusion.text_vectors import aligned_text
+from reelseek.search.text_vectors import aligned_text
 from reelseek.store.feature import Identity
 from reelseek.store.shard import Entry, Video
 from reelseek.store.store import Store
@@ -96,3 +96,6 @@ def training(size: str = "msrvtt", head: str = "laff", epochs: int = 1, device: 
         "ranked": f"{test[0] * test[1]:,} queries against {test[0]:,} videos",
         "ranking_seconds": ranking,
     }
+
+
+COMMANDS = (training,)

@@ -33,7 +33,7 @@ class Data:
             raise ReelseekError("--dataset NAME and --annotations DIR, the folder of its files, go together.")
 
     def read_captions(self, store: "Store") -> "list[Caption]":
-        from reelseek.benchmarks.datasets import load_dataset
+        from reelseek.evaluate.datasets import load_dataset
         from reelseek.fusion.captions import keep_stored, read_captions
 
         if self.captions is not None:

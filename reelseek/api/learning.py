@@ -10,14 +10,14 @@ from reelseek.api.data import Data
 from reelseek.api.storing import Storing, as_names
 from reelseek.core.errors import unknown
 from reelseek.core.files import PathLike
-from reelseek.core.training_options import PROCEDURE_HEADS, RETRIEVAL_HEADS, TrainOptions
+from reelseek.train.options import PROCEDURE_HEADS, RETRIEVAL_HEADS, TrainOptions
 
 if TYPE_CHECKING:
-    from reelseek.benchmarks.evaluation import RetrievalReport
-    from reelseek.benchmarks.feature_selection import CurvePoint
-    from reelseek.fusion.explanation import Explanation
-    from reelseek.fusion.saved_model import TrainReport
-    from reelseek.verify.evaluation import VerificationReport
+    from reelseek.evaluate.explanation import Explanation
+    from reelseek.evaluate.feature_selection import CurvePoint
+    from reelseek.evaluate.retrieval import RetrievalReport
+    from reelseek.evaluate.verification import VerificationReport
+    from reelseek.train.slot import TrainReport
 
 
 class Learning(Storing):
@@ -61,7 +61,7 @@ class Learning(Storing):
             query_bank: A file of queries, or ``builtin``, in place of the training captions.
             trec_run: Also write a TREC run file here, with its judgements beside it.
         """
-        from reelseek.benchmarks.evaluation import evaluate_captions
+        from reelseek.evaluate.retrieval import evaluate_captions
 
         return evaluate_captions(
             self.store,
@@ -86,7 +86,7 @@ class Learning(Storing):
         plots: PathLike | None = None,
     ) -> VerificationReport:
         """Score verification on a split's pairs. ``plots`` is a folder for ROC, edit-distance and PCA plots."""
-        from reelseek.verify.evaluation import evaluate_pairs
+        from reelseek.evaluate.verification import evaluate_pairs
         from reelseek.verify.procedures import read_procedures
         from reelseek.verify.verifier import open_verifier
 
@@ -96,19 +96,19 @@ class Learning(Storing):
 
     def explain(self, data: Data, *, model: str, split: str = "val") -> Explanation:
         """Each feature's attention weight for every video and query of a split."""
-        from reelseek.benchmarks.feature_selection import explain
+        from reelseek.evaluate.feature_selection import explain
 
         return explain(self.store, data.read_captions(self.store), model, split, self.hardware)
 
     def keep_top_features(self, data: Data, *, model: str, count: int, name: str) -> TrainReport:
         """Train ``model`` again as ``name``, with only its ``count`` heaviest features on each side."""
-        from reelseek.benchmarks.feature_selection import keep_top
+        from reelseek.evaluate.feature_selection import keep_top
 
         return keep_top(self.store, data.read_captions(self.store), model, count, name, self.hardware)
 
     def feature_curve(self, data: Data, *, model: str, folder: PathLike | None = None) -> list[CurvePoint]:
         """Validation accuracy as ``model``'s features are added one at a time, saved and plotted in ``folder``."""
-        from reelseek.benchmarks.feature_selection import feature_curve
+        from reelseek.evaluate.feature_selection import feature_curve
 
         return feature_curve(
             self.store, data.read_captions(self.store), model, None if folder is None else Path(folder), self.hardware

@@ -15,11 +15,11 @@ from reelseek.core.errors import ReelseekError
 from reelseek.core.files import PathLike, stats_of
 
 if TYPE_CHECKING:
-    from reelseek.fusion.scorer import Scorer
     from reelseek.fusion.text_inputs import TextReader
-    from reelseek.index.duplicates import Duplicate
-    from reelseek.index.hits import Hit
-    from reelseek.index.searcher import Searcher
+    from reelseek.search.duplicates import Duplicate
+    from reelseek.search.hits import Hit
+    from reelseek.search.scorer import Scorer
+    from reelseek.search.searcher import Searcher
 
 _Choice = tuple[str | None, bool, tuple[str, ...]]
 _opening = threading.Lock()
@@ -50,7 +50,7 @@ class Searching(Storing):
         return {}
 
     def _scorer(self, model: str | None, plain: bool, features: Sequence[str]) -> Scorer:
-        from reelseek.fusion.scorers import open_scorer
+        from reelseek.search.untrained import open_scorer
 
         return open_scorer(self.store, self.hardware, model=model, plain=plain, features=features, reader=self._reader)
 
@@ -59,7 +59,7 @@ class Searching(Storing):
     ) -> Searcher:
         """What ``search`` uses: kept warm between calls, and renewed when the store changes."""
         root = self.store.root  # A missing store is reported before torch loads.
-        from reelseek.index.searcher import Searcher
+        from reelseek.search.searcher import Searcher
 
         choice = model, plain, tuple(as_names(features))
         watched = [root / "query_bank.json", *([self.store.model_folder(model) / "model.json"] if model else [])]
@@ -92,8 +92,8 @@ class Searching(Storing):
             all_moments: Let a long video appear once for each moment that matches.
             exact: Score every video, not only those that an approximate index proposes.
         """
-        from reelseek.index.filters import Filter
-        from reelseek.index.limits import check_request
+        from reelseek.search.filters import Filter
+        from reelseek.search.limits import check_request
 
         texts = [text] if isinstance(text, str) else list(text)
         check_request(texts, k)
@@ -118,9 +118,9 @@ class Searching(Storing):
     ) -> list[Hit]:
         """The videos most like a stored id, a video file or an image. Other options are as for ``search``."""
         from reelseek.extract.on_demand import entries_for
-        from reelseek.index.filters import Filter
-        from reelseek.index.likeness import search_like, visual_feature
-        from reelseek.index.limits import check_request
+        from reelseek.search.filters import Filter
+        from reelseek.search.likeness import search_like, visual_feature
+        from reelseek.search.limits import check_request
 
         check_request([str(example)], k)
         chosen = visual_feature(self.store, feature)
@@ -131,8 +131,8 @@ class Searching(Storing):
 
     def duplicates(self, *, overlap: float = 0.8, feature: str | None = None) -> list[Duplicate]:
         """Pairs of videos where at least ``overlap`` of the shorter one's pictures are also in the other."""
-        from reelseek.index.duplicates import find_duplicates
-        from reelseek.index.likeness import visual_feature
+        from reelseek.search.duplicates import find_duplicates
+        from reelseek.search.likeness import visual_feature
 
         return find_duplicates(self.store, visual_feature(self.store, feature), self.hardware, overlap)
 
@@ -153,9 +153,9 @@ class Searching(Storing):
             factory: A FAISS factory string, in place of the automatic choice.
             query_bank: A file of typical queries, or ``builtin``. The store keeps it for untrained search.
         """
-        from reelseek.fusion.query_bank import read_bank
-        from reelseek.fusion.scorers import keep_users_bank
         from reelseek.index.upkeep import rebuilt_index
+        from reelseek.search.query_bank import read_bank
+        from reelseek.search.untrained import keep_users_bank
 
         if query_bank is not None:
             if model or plain:

@@ -55,7 +55,7 @@ class Storing:
             shard: ``(i, n)`` does the i-th of n shares, counting from 0.
             ray: A Ray cluster's address, or ``local``.
         """
-        from reelseek.extract.job import extract_videos
+        from reelseek.extract.extraction import extract_videos
         from reelseek.extract.recipes import settle_recipes
         from reelseek.extract.sources import find_videos
 

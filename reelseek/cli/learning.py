@@ -11,12 +11,12 @@ from typer import Option
 from reelseek.api.data import Data
 from reelseek.cli.options import Device, Features, Json, Plain, PrecisionOption, StoreOption, collection, counted
 from reelseek.core.console import say, say_json, say_table, warn
-from reelseek.core.training_options import PROCEDURE_HEADS, RETRIEVAL_HEADS, TrainOptions
+from reelseek.train.options import PROCEDURE_HEADS, RETRIEVAL_HEADS, TrainOptions
 
 if TYPE_CHECKING:
-    from reelseek.benchmarks.evaluation import RetrievalReport
-    from reelseek.fusion.saved_model import TrainReport
-    from reelseek.verify.evaluation import VerificationReport
+    from reelseek.evaluate.retrieval import RetrievalReport
+    from reelseek.evaluate.verification import VerificationReport
+    from reelseek.train.slot import TrainReport
 
 Captions = Annotated[Path | None, Option(metavar="FILE", help="A table of video_id, caption and, optionally, split.")]
 Dataset = Annotated[str | None, Option(metavar="NAME", help="msrvtt-1ka, msrvtt, msvd, tgif or vatex.")]
@@ -28,7 +28,7 @@ SkipMissing = Annotated[bool, Option("--skip-missing", help="Leave out captioned
 
 
 def _say_trained(report: "TrainReport", as_json: bool) -> None:
-    from reelseek.fusion.loop import is_leader
+    from reelseek.train.loop import is_leader
 
     if not is_leader():
         return None

@@ -24,7 +24,7 @@ from reelseek.cli.options import (
 from reelseek.core.console import clock, say, say_json, say_result, say_table, warn
 
 if TYPE_CHECKING:
-    from reelseek.index.hits import Hit
+    from reelseek.search.hits import Hit
 
 
 def _say_hits(hits: Sequence["Hit"], as_json: bool, *, headed: bool) -> None:
@@ -96,7 +96,7 @@ def search(
             like, k=k, feature=features or None, folder=folder, glob=glob, all_moments=all_moments, exact=exact
         )
     else:
-        from reelseek.fusion.query_bank import read_queries
+        from reelseek.search.query_bank import read_queries
 
         texts = read_queries(queries) if queries else [text or ""]
         hits = videos.search(

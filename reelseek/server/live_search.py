@@ -11,9 +11,9 @@ import torch
 from reelseek.api.collection import Collection
 from reelseek.core.errors import ReelseekError
 from reelseek.core.hardware import core_count
-from reelseek.index.filters import Filter
-from reelseek.index.hits import Hit
-from reelseek.index.searcher import Searcher
+from reelseek.search.filters import Filter
+from reelseek.search.hits import Hit
+from reelseek.search.searcher import Searcher
 
 _FOLLOW_EVERY_SECONDS = 0.5
 _LARGEST_BATCH = 32

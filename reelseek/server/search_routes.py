@@ -18,11 +18,11 @@ from fastapi import APIRouter, Query, UploadFile
 from reelseek.api.collection import Collection
 from reelseek.core.errors import ReelseekError
 from reelseek.core.names import suffix_of
+from reelseek.evaluate.explanation import has_attention, text_attention, video_attention
 from reelseek.extract.on_demand import StoredId
-from reelseek.fusion.explanation import has_attention, text_attention, video_attention
-from reelseek.index.filters import Filter
-from reelseek.index.hits import Hit
-from reelseek.index.limits import LONGEST_QUERY, check_request
+from reelseek.search.filters import Filter
+from reelseek.search.hits import Hit
+from reelseek.search.limits import LONGEST_QUERY, check_request
 from reelseek.server import live_search
 from reelseek.server.video_routes import VideoId, entry_of
 from reelseek.store.shard import key_of

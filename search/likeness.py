@@ -11,12 +11,12 @@ from torch.nn import functional
 from reelseek.core.arrays import Array, unit
 from reelseek.core.errors import ReelseekError
 from reelseek.core.files import digest
-from reelseek.fusion import segments as cut
-from reelseek.fusion.scorers import aligned_features
-from reelseek.index.filters import Filter
-from reelseek.index.hits import Hit, hits_of, moments_of
 from reelseek.index.lookup import Lookup
 from reelseek.index.upkeep import current_index
+from reelseek.search.filters import Filter
+from reelseek.search.hits import Hit, hits_of, moments_of
+from reelseek.search.untrained import aligned_features
+from reelseek.store import segments as cut
 from reelseek.store.feature import Feature
 from reelseek.store.shard import Entry, key_of
 from reelseek.store.store import Store

@@ -4,10 +4,10 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
-from reelseek.benchmarks.annotation_files import AnnotationFiles, read_plain_pickle
 from reelseek.core.errors import ReelseekError, abridge, unknown
 from reelseek.core.names import without_video_suffix
 from reelseek.core.tables import numbered_lines, read_list, read_table
+from reelseek.evaluate.annotation_files import AnnotationFiles, read_plain_pickle
 from reelseek.fusion.captions import Caption, check_splits, split_name
 
 Pairs = Iterable[tuple[str, str]]

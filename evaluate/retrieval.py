@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from reelseek.benchmarks.trec import write_qrels, write_run
 from reelseek.core import metrics
 from reelseek.core.errors import ReelseekError
 from reelseek.core.hardware import Hardware
+from reelseek.evaluate.trec import write_qrels, write_run
 from reelseek.fusion.captions import Caption, CaptionSet, split_name
-from reelseek.fusion.query_bank import FEWEST_QUERIES, as_bank, generic_bank, read_bank
-from reelseek.fusion.saved_model import read_record
-from reelseek.fusion.scorer import Scorer
-from reelseek.fusion.scorers import open_scorer, users_bank
+from reelseek.search.query_bank import FEWEST_QUERIES, as_bank, generic_bank, read_bank
+from reelseek.search.scorer import Scorer
+from reelseek.search.untrained import open_scorer, users_bank
+from reelseek.store.models import read_record
 from reelseek.store.store import Store
 
 _RUN_DEPTH = 1000

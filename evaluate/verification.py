@@ -10,8 +10,8 @@ import numpy as np
 from reelseek.core import metrics
 from reelseek.core.arrays import Array
 from reelseek.core.errors import ReelseekError
+from reelseek.evaluate.verification_plots import plot_by_edits, plot_roc, plot_videos
 from reelseek.extract.on_demand import StoredId
-from reelseek.verify.plots import plot_by_edits, plot_roc, plot_videos
 from reelseek.verify.procedures import Pair, Procedures, stored_name
 from reelseek.verify.verifier import Verifier
 

@@ -15,10 +15,10 @@ from torch.nn import functional
 
 from reelseek.core.arrays import Array, groups_of, slices, unit
 from reelseek.core.files import digest
-from reelseek.fusion import segments as cut
-from reelseek.fusion.corrections import frame_gain, hubness
 from reelseek.fusion.text_inputs import TextInput, TextReader
 from reelseek.fusion.trained_head import TrainedHead
+from reelseek.search.corrections import frame_gain, hubness
+from reelseek.store import segments as cut
 from reelseek.store.feature import Feature
 from reelseek.store.store import Store
 

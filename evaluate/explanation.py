@@ -13,9 +13,9 @@ from reelseek.core.errors import ReelseekError
 from reelseek.core.plots import figure_at
 from reelseek.core.tables import write_csv
 from reelseek.fusion.heads.sides import Laff
-from reelseek.fusion.scorer import Scorer
-from reelseek.fusion.segments import whole
 from reelseek.fusion.trained_head import ROWS_A_BATCH, TrainedHead, moved, take
+from reelseek.search.scorer import Scorer
+from reelseek.store.segments import whole
 
 if TYPE_CHECKING:
     import pandas

@@ -11,15 +11,14 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from reelseek.core.errors import ReelseekError, first_line, unknown
-from reelseek.core.files import atomic, digest, fingerprint, read_json, write_json
+from reelseek.core.errors import ReelseekError, first_line
+from reelseek.core.files import atomic, digest, fingerprint
 from reelseek.core.plots import figure_at
 from reelseek.core.tables import write_csv
-from reelseek.core.training_options import TrainOptions
-from reelseek.fusion.loop import Epoch, best_epoch, is_leader
-from reelseek.store.feature import Identity
-from reelseek.store.shard import FORMAT_VERSION
-from reelseek.store.store import Store, check_format, check_same_identity
+from reelseek.store.models import read_record, write_record
+from reelseek.store.store import Store
+from reelseek.train.loop import Epoch, best_epoch, is_leader
+from reelseek.train.options import TrainOptions
 
 
 @dataclass(frozen=True)
@@ -91,29 +90,6 @@ def _save_curves(folder: Path, history: Sequence[Epoch]) -> None:
         for axes, name in zip(figure.subplots(1, 2), ("loss", "validation"), strict=True):
             axes.plot([getattr(epoch, name) for epoch in history], marker=".")
             axes.set(xlabel="epoch", ylabel=name)
-
-
-def write_record(store: Store, name: str, record: Mapping[str, Any]) -> None:
-    write_json(store.model_folder(name) / "model.json", {"format": FORMAT_VERSION, **record})
-
-
-def read_record(store: Store, name: str, kind: str | None = None) -> dict[str, Any]:
-    """A model's JSON. With ``kind``, it must be of that kind, and the store must hold the features it learnt on."""
-    if name not in store.model_names():
-        raise unknown("model", name, store.model_names(), where=f"the store '{store.root.name}'")
-    path = store.model_folder(name) / "model.json"
-    record = read_json(path)
-    check_format(path, record.get("format"))
-    if kind is not None:
-        if record["kind"] != kind:
-            advice = f" Extract it with --features {name}." if record["kind"] == "encoder" else ""
-            raise ReelseekError(f"Model '{name}' is for {_PURPOSES[record['kind']]}, not {_PURPOSES[kind]}.{advice}")
-        for feature, identity in record["features"].items():
-            check_same_identity(feature, store.identity(feature), Identity(**identity))
-    return record
-
-
-_PURPOSES = {"retrieval": "search", "verification": "verification", "encoder": "extraction"}
 
 
 def read_weights(store: Store, name: str, record: Mapping[str, Any]) -> dict[str, Tensor]:

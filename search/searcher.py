@@ -8,11 +8,11 @@ from torch import Tensor
 
 from reelseek.core.arrays import Array
 from reelseek.core.hardware import Hardware
-from reelseek.fusion.scorer import CANDIDATES, Scorer
-from reelseek.index.filters import Filter
-from reelseek.index.hits import Hit, hits_of, moments_of
 from reelseek.index.lookup import Lookup
 from reelseek.index.upkeep import current_index
+from reelseek.search.filters import Filter
+from reelseek.search.hits import Hit, hits_of, moments_of
+from reelseek.search.scorer import CANDIDATES, Scorer
 
 NO_FILTER = Filter()
 

@@ -5,18 +5,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from reelseek.benchmarks.evaluation import evaluate_captions, in_split
 from reelseek.core.errors import ReelseekError
 from reelseek.core.hardware import Hardware
 from reelseek.core.plots import figure_at
 from reelseek.core.tables import write_csv
-from reelseek.core.training_options import TrainOptions
+from reelseek.evaluate.explanation import Explanation, text_attention, video_attention
+from reelseek.evaluate.retrieval import evaluate_captions, in_split
 from reelseek.fusion.captions import Caption, CaptionSet, with_validation
-from reelseek.fusion.explanation import Explanation, text_attention, video_attention
-from reelseek.fusion.saved_model import TrainReport, read_record
-from reelseek.fusion.scorers import open_scorer
 from reelseek.fusion.training import train_head
+from reelseek.search.untrained import open_scorer
+from reelseek.store.models import read_record
 from reelseek.store.store import Store
+from reelseek.train.options import TrainOptions
+from reelseek.train.slot import TrainReport
 
 
 @dataclass(frozen=True)

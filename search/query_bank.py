@@ -18,7 +18,7 @@ QUERY_HEADINGS = ("queries", "caption", "captions", "sentence", "text", "descrip
 
 def generic_bank() -> list[str]:
     queries = []
-    for line in (files("reelseek.fusion") / "generic_queries.txt").read_text("utf-8").splitlines()[1:]:
+    for line in (files("reelseek.search") / "generic_queries.txt").read_text("utf-8").splitlines()[1:]:
         choices = [part.split("|") for part in re.split(r"[{}]", line)]
         queries += ["".join(words).strip() for words in itertools.product(*choices)]
     return queries

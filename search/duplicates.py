@@ -14,10 +14,10 @@ from reelseek.core.hardware import Hardware
 from reelseek.core.progress import task
 from reelseek.extract.encoders.loading import load_encoder
 from reelseek.extract.encoders.spec import Spec
-from reelseek.fusion import segments as cut
-from reelseek.index.likeness import Likeness
 from reelseek.index.lookup import Lookup
 from reelseek.index.upkeep import current_index
+from reelseek.search.likeness import Likeness
+from reelseek.store import segments as cut
 from reelseek.store.feature import Feature
 from reelseek.store.store import Store
 

@@ -11,13 +11,14 @@ from reelseek.core.errors import ReelseekError
 from reelseek.core.files import digest, read_json, write_json
 from reelseek.core.hardware import Hardware
 from reelseek.extract.encoders.spec import PRESETS
-from reelseek.fusion import segments as cut
-from reelseek.fusion.query_bank import generic_bank
-from reelseek.fusion.saved_model import read_record, read_weights
-from reelseek.fusion.scorer import PLAIN, Scorer, Tuning
 from reelseek.fusion.text_inputs import TextReader
 from reelseek.fusion.trained_head import TrainedHead
+from reelseek.search.query_bank import generic_bank
+from reelseek.search.scorer import PLAIN, Scorer, Tuning
+from reelseek.store import segments as cut
+from reelseek.store.models import read_record
 from reelseek.store.store import Store
+from reelseek.train.slot import read_weights
 
 _TRUSTED = {PRESETS["clip"]: 1.0, PRESETS["siglip"]: 1.4}
 _FULL_AGREEMENT = 0.6

@@ -1,0 +1,1 @@
+"""Dataset readers, evaluation and explanations."""

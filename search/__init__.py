@@ -1,0 +1,1 @@
+"""Scoring and searching stored vectors. Nothing here imports torch."""

@@ -1,0 +1,33 @@
+"""A trained model's record: the JSON beside its weights."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from reelseek.core.errors import ReelseekError, unknown
+from reelseek.core.files import read_json, write_json
+from reelseek.store.feature import Identity
+from reelseek.store.shard import FORMAT_VERSION
+from reelseek.store.store import Store, check_format, check_same_identity
+
+
+def write_record(store: Store, name: str, record: Mapping[str, Any]) -> None:
+    write_json(store.model_folder(name) / "model.json", {"format": FORMAT_VERSION, **record})
+
+
+def read_record(store: Store, name: str, kind: str | None = None) -> dict[str, Any]:
+    """A model's JSON. With ``kind``, it must be of that kind, and the store must hold the features it learnt on."""
+    if name not in store.model_names():
+        raise unknown("model", name, store.model_names(), where=f"the store '{store.root.name}'")
+    path = store.model_folder(name) / "model.json"
+    record = read_json(path)
+    check_format(path, record.get("format"))
+    if kind is not None:
+        if record["kind"] != kind:
+            advice = f" Extract it with --features {name}." if record["kind"] == "encoder" else ""
+            raise ReelseekError(f"Model '{name}' is for {_PURPOSES[record['kind']]}, not {_PURPOSES[kind]}.{advice}")
+        for feature, identity in record["features"].items():
+            check_same_identity(feature, store.identity(feature), Identity(**identity))
+    return record
+
+
+_PURPOSES = {"retrieval": "search", "verification": "verification", "encoder": "extraction"}
