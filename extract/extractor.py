@@ -59,9 +59,9 @@ class Extractor:
 
 
 def _identity(recipe: Recipe, loaded: LoadedEncoder) -> Identity:
-    as_stored = json.loads(json.dumps(asdict(loaded.encoder.framing)))
+    framing = json.loads(json.dumps(asdict(loaded.encoder.framing)))
     return Identity(
-        loaded.dim, str(recipe.spec), loaded.weights, loaded.text_aligned, as_stored, asdict(recipe.sampling)
+        loaded.dim, str(recipe.spec), loaded.weights, loaded.text_aligned, framing, recipe.sampling.as_stored()
     )
 
 

@@ -1,8 +1,8 @@
 """Which frames of a video an encoder sees, and how they are cut to its size."""
 
 import math
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
 
 import numpy as np
 
@@ -36,6 +36,10 @@ class Sampling:
                 raise ReelseekError(f"--{name} must be above 0 and at most {MAX_FPS}, not {rate:g}.")
         if self.frames is not None and not 0 < self.frames <= MAX_FRAMES:
             raise ReelseekError(f"--frames must be from 1 to {MAX_FRAMES:,}, not {self.frames}.")
+
+    def as_stored(self) -> dict[str, Any]:
+        """The fields as a feature's identity records them."""
+        return asdict(self)
 
 
 @dataclass(frozen=True)
