@@ -5,8 +5,9 @@ import json
 import os
 import re
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +28,22 @@ def atomic(path: Path) -> Iterator[Path]:
         aside.replace(path)
         if os.name == "posix":
             _sync(path.parent, os.O_RDONLY)
+    except OSError as error:
+        # A failed write names no file, and the name of the one aside would mean nothing to the user.
+        if error.errno and error.filename in (None, str(aside)):
+            raise OSError(error.errno, os.strerror(error.errno), str(path)) from error
+        raise
     finally:
-        aside.unlink(missing_ok=True)
+        with suppress(OSError):
+            aside.unlink()
+
+
+def refuse_to_replace(path: Path, *, overwrite: bool) -> None:
+    """Call before the work whose result goes to a path that the user chose."""
+    if path.is_dir():
+        raise ReelseekError(f"'{path}' is a folder. Give the name of a file.")
+    if path.exists() and not overwrite:
+        raise ReelseekError(f"'{path}' already exists. Choose another name, or add --overwrite.")
 
 
 def _sync(path: Path, mode: int) -> None:
@@ -82,6 +97,19 @@ def fingerprint(path: Path) -> int:
             file.seek(max(size - 16384, 0) * part // 15)
             samples.append(file.read(16384))
     return hash64(b"".join(samples))
+
+
+def checksum(paths: Iterable[Path], tick: Callable[[], None] = lambda: None) -> int:
+    """64 bits that any edit of the files changes. ``tick`` is called after each few megabytes."""
+    import xxhash
+
+    state = xxhash.xxh3_64()
+    for path in paths:
+        with path.open("rb") as file:
+            for block in iter(partial(file.read, 4 << 20), b""):
+                state.update(block)
+                tick()
+    return state.intdigest()
 
 
 def cache_folder() -> Path:

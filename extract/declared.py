@@ -4,6 +4,7 @@ from reelseek.core.errors import ReelseekError
 from reelseek.core.files import checked_name
 from reelseek.core.hardware import Hardware
 from reelseek.extract.encoders.spec import PRESETS, parse_feature
+from reelseek.extract.encoders.trust import trust_encoder
 from reelseek.store.feature import Identity
 from reelseek.store.store import Store
 
@@ -28,6 +29,7 @@ def declared_identity(store: Store, text: str, hardware: Hardware) -> tuple[str,
         if "=" in text or ":" in text:
             raise
         return checked_name("feature", text), Identity(0)
+    trust_encoder(spec)
     if str(spec) in _KNOWN:
         dim, text_aligned = _KNOWN[str(spec)]
         return name, Identity(dim, str(spec), text_aligned=text_aligned)

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,16 @@ import numpy as np
 from reelseek.core.arrays import Array
 from reelseek.core.errors import ReelseekError, abridge, unknown
 from reelseek.core.files import hash64
-from reelseek.core.tables import VIDEO_HEADINGS, read_table
+from reelseek.core.tables import (
+    END_HEADINGS,
+    SPLIT_HEADINGS,
+    START_HEADINGS,
+    VIDEO_HEADINGS,
+    Row,
+    Table,
+    read_table,
+    table_name,
+)
 from reelseek.store.feature import Feature
 from reelseek.store.store import Store
 
@@ -37,8 +45,15 @@ def split_name(word: str) -> str:
     return _SPLITS[word.lower()]
 
 
-def read_captions(path: Path) -> list[Caption]:
-    rows = read_table(path, {"video_id": VIDEO_HEADINGS, "caption": _CAPTION_HEADINGS}, {"split": ("subset", "set")})
+def read_captions(table: Table) -> list[Caption]:
+    """From a table's file, or from a pandas DataFrame."""
+    optional = {"split": SPLIT_HEADINGS, "start_seconds": START_HEADINGS, "end_seconds": END_HEADINGS}
+    rows = read_table(table, {"video_id": VIDEO_HEADINGS, "caption": _CAPTION_HEADINGS}, optional)
+    if _describe_moments(rows):
+        raise ReelseekError(
+            f"{table_name(table)} gives captions a start and an end, so it describes moments, not whole videos. "
+            "Score it with `reelseek evaluate --moments FILE`, or remove those columns."
+        )
     needed = ["video_id", "caption", "split"] if any(row.cells["split"] for row in rows) else ["video_id", "caption"]
     captions = []
     for row in rows:
@@ -49,9 +64,13 @@ def read_captions(path: Path) -> list[Caption]:
             raise ReelseekError(f"{row.place}: the split is '{split}', not train, val or test.")
         captions.append(Caption(video, " ".join(text.split()), split and split_name(split)))
     if not captions:
-        raise ReelseekError(f"No captions in '{path}'.")
+        raise ReelseekError(f"No captions in {table_name(table)}.")
     check_splits((caption.video, caption.split) for caption in captions)
     return captions
+
+
+def _describe_moments(rows: Sequence[Row]) -> bool:
+    return any(row.cells["start_seconds"] and row.cells["end_seconds"] for row in rows)
 
 
 def check_splits(pairs: Iterable[tuple[str, str]]) -> None:

@@ -1,8 +1,8 @@
 """A snapshot of one feature: the newest entry of every video, across its shards."""
 
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from reelseek.core.arrays import Array, groups_of, joined_ranges, offsets_of, positions_in, unit
+from reelseek.core.files import digest
 from reelseek.core.names import VideoNames
-from reelseek.store.shard import Entry, Shard, Status, key_of
+from reelseek.store.shard import Entry, Shard, Status, Video, key_of
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,16 @@ class Feature:
         for members, part in parts:
             values[members] = part
         return values
+
+    def where(self, name: str, test: Callable[[Array], Array]) -> Array:
+        """A mask of the videos whose field passes ``test``, which gets one shard's whole column at a time."""
+        passed = np.concatenate([np.empty(0, bool), *(test(shard.videos[name]) for shard in self.shards)])
+        return passed[offsets_of([len(shard.videos) for shard in self.shards])[self.shard_of] + self.row_of]
+
+    def unfinished_file(self, video: Video) -> Path:
+        """Where a run keeps the rows so far of a long video."""
+        name = digest([asdict(self.identity), video.path, video.size, video.mtime_ns])
+        return self.folder / "unfinished" / f"{name}.npz"
 
     def ids(self, positions: Array | None = None) -> list[str]:
         return [name.decode() for name in self.column("id", positions).tolist()]

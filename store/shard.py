@@ -33,13 +33,22 @@ def key_of(video_id: str) -> int:
 
 @dataclass(frozen=True, slots=True)
 class Video:
-    """A video's id and, where it came from a file, that file's stamp."""
+    """A video's id and, where it came from a file, what is known of that file.
+
+    Attributes:
+        size: -1 where the file could not be read for a reason that may pass, so that the next run tries again.
+        fingerprint: A hash of samples of the file, which finds candidates for the same content cheaply.
+        checksum: A hash of all of the file, which proves it. 0 where the file has not been read for it.
+        recorded: When it was filmed, in ISO 8601 with the offset of the place, or ``""`` if unknown.
+    """
 
     id: str
     path: str = ""
     size: int = 0
     mtime_ns: int = 0
     fingerprint: int = 0
+    checksum: int = 0
+    recorded: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,25 +1,23 @@
 """A store: a folder of features, with the models and indexes made from them."""
 
-import os
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from reelseek.core.errors import ReelseekError, unknown
 from reelseek.core.files import UNFINISHED_SUFFIX, PathLike, checked_name, read_json, write_json
 from reelseek.core.names import VideoNames
 from reelseek.store.feature import Feature, Identity, shard_names
+from reelseek.store.location import command_for, store_path
 from reelseek.store.shard import FORMAT_VERSION, Shard
 
 if TYPE_CHECKING:
+    from tempfile import TemporaryDirectory
+
     from filelock import BaseFileLock
 
 _MARKER = "reelseek.json"
 _IDENTITY = "feature.json"
-
-
-def store_path(path: PathLike | None) -> Path:
-    return Path(path or os.environ.get("REELSEEK_STORE") or "reelseek-store").expanduser().absolute()
 
 
 def check_format(path: Path, version: object) -> None:
@@ -37,6 +35,8 @@ class Store:
 
     def __init__(self, path: PathLike | None = None, *, create: bool = False) -> None:
         self.root = store_path(path)
+        self.warm: dict[Any, Any] = {}
+        """For whatever callers keep that holds features or indexes. It is emptied before files are deleted."""
         self._snapshots: dict[str, Feature] = {}
         marker = self.root / _MARKER
         if not marker.is_file():
@@ -44,9 +44,20 @@ class Store:
             if occupied and not marker.is_file():
                 raise ReelseekError(f"'{self.root}' is not a reelseek store. Choose a new or empty folder.")
             if not create:
-                raise ReelseekError(f"No store at '{self.root}'. Make one with `reelseek extract VIDEOS`.")
+                raise ReelseekError(
+                    f"No store at '{self.root}'. Make one with {self.command('extract VIDEOS')}, "
+                    "or name another with --store or $REELSEEK_STORE."
+                )
             write_json(marker, {"format": FORMAT_VERSION})
         check_format(self.root, read_json(marker).get("format"))
+
+    def command(self, words: str) -> str:
+        """A command for a hint, such as ``command("check")``: in backticks, with ``--store`` where it needs one."""
+        return command_for(self.root, words)
+
+    def owns(self, path: Path) -> bool:
+        """Whether a path stays inside the store when its links are followed. Ask before clearing a folder."""
+        return path.resolve().is_relative_to(self.root.resolve())
 
     def lock(self, purpose: str) -> "BaseFileLock":
         """A lock between processes, which a killed holder gives up."""
@@ -65,6 +76,16 @@ class Store:
 
     def model_folder(self, name: str) -> Path:
         return self.root / "models" / checked_name("model", name)
+
+    def scratch_folder(self) -> "TemporaryDirectory[str]":
+        """A folder for one run's passing files. If the run is killed, it is cleared later."""
+        from tempfile import TemporaryDirectory
+
+        return TemporaryDirectory(UNFINISHED_SUFFIX, ".", self.root)
+
+    def text_cache_folder(self, feature: str) -> Path:
+        """For encoded texts that only this feature's encoder could have made, and that go when it goes."""
+        return self.feature_folder(feature) / "text"
 
     def index_folder(self, name: str) -> Path:
         return self.root / "indexes" / name

@@ -4,7 +4,7 @@ import time
 from dataclasses import replace
 from typing import Self
 
-from reelseek.store.feature import Feature
+from reelseek.store.feature import Feature, Identity
 from reelseek.store.shard import Entry, write_shard
 
 SHARD_BYTES = 64 << 20
@@ -13,7 +13,7 @@ SHARD_BYTES = 64 << 20
 class ShardWriter:
     """Adds entries to a feature. Leaving its ``with`` block without an error commits the rest."""
 
-    def __init__(self, feature: Feature) -> None:
+    def __init__(self, feature: Feature, made_by: Identity | None = None) -> None:
         self._folder, self._dim = feature.folder, feature.identity.dim
         self._revision = feature.last_revision
         self._entries: list[Entry] = []

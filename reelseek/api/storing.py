@@ -11,7 +11,8 @@ from reelseek.core.errors import ReelseekError
 from reelseek.core.files import PathLike
 from reelseek.core.hardware import Hardware, Precision
 from reelseek.store import maintenance
-from reelseek.store.store import Store, store_path
+from reelseek.store.location import store_path
+from reelseek.store.store import Store
 from reelseek.store.summary import StoreInfo, describe
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ class Storing:
             ray: A Ray cluster's address, or ``local``.
         """
         from reelseek.extract.extraction import extract_videos
-        from reelseek.extract.recipes import settle_recipes
+        from reelseek.extract.feature_settings import settle_features
         from reelseek.extract.sources import find_videos
 
         if not 0 <= shard[0] < shard[1]:
@@ -67,7 +68,7 @@ class Storing:
         sampling = {name: value for name, value in given.items() if value is not None}
         found = find_videos(sources if isinstance(sources, Sequence) and not isinstance(sources, str) else [sources])
         store = Store(self.path, create=True)
-        recipes = settle_recipes(store, names, sampling)
+        recipes = settle_features(store, names, sampling)
         return extract_videos(store, found, recipes, self.hardware, retry=retry, part=shard, ray=ray)
 
     def import_vectors(

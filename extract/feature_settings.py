@@ -1,0 +1,63 @@
+"""How each feature of an extraction is made, settled against what the store already holds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from reelseek.core.errors import ReelseekError
+from reelseek.extract.encoders.spec import TUNED_WEIGHTS, Spec, parse_feature
+from reelseek.extract.encoders.trust import trust_encoder
+from reelseek.extract.sampling import Sampling
+from reelseek.store.models import read_record
+from reelseek.store.store import Store, check_same_identity
+
+
+@dataclass(frozen=True)
+class FeatureSettings:
+    name: str
+    spec: Spec
+    sampling: Sampling
+
+
+def settle_features(store: Store, features: Sequence[str], sampling: Mapping[str, Any]) -> list[FeatureSettings]:
+    """With no features named, keep up those that the store has, or start with ``clip``.
+
+    Args:
+        sampling: The fields of ``Sampling`` that the user gave. The rest stay as a stored feature has them.
+    """
+    if "fps" in sampling and "frames" in sampling:
+        raise ReelseekError("Give --fps or --frames, not both.")
+    stored = {name: store.identity(name) for name in store.feature_names()}
+    features = features or [name for name, identity in stored.items() if identity.encoder] or ["clip"]
+    settled: dict[str, FeatureSettings] = {}
+    for text in features:
+        name, spec = _encoder_of(store, text)
+        recorded = stored.get(name)
+        fields = dict(recorded.sampling) if recorded else {}
+        if "fps" in sampling or "frames" in sampling:
+            fields |= {"fps": Sampling.fps, "frames": None}
+            fields.pop("least_frames", None)
+        settings = FeatureSettings(name, spec, Sampling(**{**fields, **sampling}))
+        if recorded:
+            wanted = replace(recorded, encoder=str(spec), sampling=settings.sampling.as_stored())
+            check_same_identity(name, recorded, wanted)
+        if settled.setdefault(name, settings) != settings:
+            raise ReelseekError(f"Two encoders are both named '{name}'. Name them apart, as in NAME=ENCODER.")
+    if len({settings.sampling.folder_fps for settings in settled.values()}) > 1:
+        raise ReelseekError("These features differ in --folder-fps, so extract them one at a time.")
+    return list(settled.values())
+
+
+def _encoder_of(store: Store, text: str) -> tuple[str, Spec]:
+    if text in store.feature_names():
+        if not (encoder := store.identity(text).encoder):
+            raise ReelseekError(f"Feature '{text}' was imported, and the store knows no encoder for it.")
+        return text, Spec.parse(encoder)
+    if text in store.model_names():
+        weights = store.model_folder(text) / TUNED_WEIGHTS
+        if weights.exists():
+            base = Spec.parse(read_record(store, text)["encoder"])
+            return text, replace(base, weights_file=weights.relative_to(store.root).as_posix())
+    name, spec = parse_feature(text)
+    trust_encoder(spec)
+    return name, spec

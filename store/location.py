@@ -1,0 +1,17 @@
+"""Where a store is, and commands that name it."""
+
+import os
+import shlex
+from pathlib import Path
+
+from reelseek.core.files import PathLike
+
+
+def store_path(path: PathLike | None) -> Path:
+    return Path(path or os.environ.get("REELSEEK_STORE") or "reelseek-store").expanduser().absolute()
+
+
+def command_for(root: Path, words: str) -> str:
+    """A command to suggest, in backticks. It has ``--store`` unless it would find this store without."""
+    option = "" if root == store_path(None) else f" --store {shlex.quote(str(root))}"
+    return f"`reelseek {words}{option}`"
