@@ -46,3 +46,8 @@ def groups_of(labels: Array) -> Iterator[tuple[int, Array]]:
 def slices(total: int, size: int) -> Iterator[slice]:
     """Consecutive slices of at most ``size`` that cover ``total`` items."""
     return (slice(start, min(start + size, total)) for start in range(0, total, size))
+
+
+def lowest_cosine(first: Array, second: Array) -> float:
+    """Between rows in the same place."""
+    return float(np.sum(unit(first) * unit(second), -1).min()) if first.shape == second.shape else 0.0

@@ -36,7 +36,7 @@ class Hardware:
     """A request for a device and a precision. torch is imported only once it is asked what it means.
 
     Attributes:
-        device: ``auto``, ``cpu``, ``cuda`` (every GPU) or ``cuda:N``.
+        device: ``auto``, ``cpu``, ``cuda`` (every GPU), ``cuda:N`` or ``mps``.
         precision: ``auto`` is the fastest that passes the fidelity gate, ``half`` rules out int8, and
             ``float32`` runs each library's own model.
     """
@@ -45,15 +45,30 @@ class Hardware:
     precision: Precision = "auto"
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
-            raise unknown("device", self.device, ["auto", "cpu", "cuda", "cuda:0"])
+        if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", self.device):
+            raise unknown("device", self.device, ["auto", "cpu", "cuda", "cuda:0", "mps"])
         if self.precision not in get_args(Precision):
             raise unknown("precision", self.precision, get_args(Precision))
+
+    @property
+    def names_a_gpu(self) -> bool:
+        return self.device not in ("auto", "cpu")
+
+    @property
+    def cuda_number(self) -> int | None:
+        """Which CUDA device to use if there is one. A device that was named must exist."""
+        if self.names_a_gpu:
+            self.each_device()
+        return None if self.device in ("cpu", "mps") else int(self.device.partition(":")[2] or 0)
 
     def each_device(self) -> list["Hardware"]:
         """One ``Hardware`` for every device that the request covers."""
         import torch
 
+        if self.device == "mps":
+            if not torch.backends.mps.is_available():
+                raise ReelseekError("Device 'mps' was asked for, but torch finds no Apple GPU on this machine.")
+            return [self]
         count = 0 if self.device == "cpu" else torch.cuda.device_count()
         present = [f"cuda:{number}" for number in range(count)]
         if self.device in ("auto", "cpu"):
@@ -77,7 +92,7 @@ class Hardware:
 
         if self.precision == "float32":
             return torch.float32
-        if self.torch_device.type == "cuda":
+        if self.torch_device.type != "cpu":
             return torch.float16
         return torch.bfloat16 if _cpu_has("avx512_bf16", "amx_bf16") else torch.float32
 

@@ -13,8 +13,9 @@ from reelseek.core.errors import ReelseekError
 from reelseek.core.files import atomic, cache_folder, digest, hash64
 from reelseek.core.hardware import Hardware
 from reelseek.core.progress import task
-from reelseek.extract.encoders.loading import load_text_encoder, weights_of
+from reelseek.extract.encoders.protocol import weights_of
 from reelseek.extract.encoders.spec import Spec
+from reelseek.extract.encoders.text_tower import load_text_encoder
 from reelseek.store.store import Store
 
 Encode = Callable[[Sequence[str]], Array]

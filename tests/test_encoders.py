@@ -17,9 +17,10 @@ from reelseek.benchmarks.speed.plain_loops import library_pipeline, plain_loop
 from reelseek.core.arrays import unit
 from reelseek.core.hardware import Hardware
 from reelseek.extract.encoders import pretrained
-from reelseek.extract.encoders.loading import load_encoder, load_text_encoder
+from reelseek.extract.encoders.loading import load_encoder
 from reelseek.extract.encoders.module_encoder import ModuleEncoder
 from reelseek.extract.encoders.spec import Spec, parse_feature
+from reelseek.extract.encoders.text_tower import load_text_encoder
 from reelseek.extract.media.reading import open_source
 from reelseek.extract.sampling import Framing, Sampling, choose
 

@@ -13,8 +13,6 @@ from reelseek import Collection, Data, TrainOptions
 from reelseek.api.demo import pan
 from reelseek.benchmarks.speed.extraction import GATE_MEAN, GATE_WORST
 from reelseek.core.arrays import unit
-from reelseek.core.hardware import Hardware
-from reelseek.extract.encoders.spec import Spec
 from reelseek.extract.media import video_file
 from reelseek.index.gpu import has_gpu_support
 
@@ -57,17 +55,6 @@ def test_extraction_passes_the_fidelity_gate(tmp_path, name, caplog):
     cosines = np.sum(vectors[0] * vectors[1], 1)
     assert (cosines.mean() >= GATE_MEAN, cosines.min() >= GATE_WORST) == (True, True)
     assert "runs in float32" not in caplog.text
-
-
-def test_the_text_tower(tmp_path):
-    from reelseek.extract.encoders.loading import load_pretrained
-    from reelseek.extract.encoders.tower import Tower
-
-    torch.save(seeded("open_clip:ViT-B-32-quickgelu").state_dict(), tmp_path / "weights.pt")
-    model = load_pretrained(Spec("open_clip", "ViT-B-32-quickgelu", str(tmp_path / "weights.pt")))
-    tokens = model.tokenize(["a dog runs", "a cat sleeps"])
-    on_gpu = Tower(model.text_blueprint(), Hardware("cuda"))(tokens[:, :5]).cpu()
-    assert torch.cosine_similarity(on_gpu, model.embed_text(tokens)).min() > 0.9995
 
 
 @pytest.mark.parametrize(("head", "text"), [("laff-ml", ["words", "bow", "gru"]), ("mmt", ["bow"])])

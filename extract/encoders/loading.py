@@ -4,20 +4,20 @@ import importlib
 import logging
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
+from reelseek.core.arrays import lowest_cosine
 from reelseek.core.errors import ReelseekError, first_line
 from reelseek.core.hardware import Hardware
 from reelseek.core.progress import task
 from reelseek.extract.encoders import compiled
 from reelseek.extract.encoders.module_encoder import ModuleEncoder, tune
+from reelseek.extract.encoders.own import own_encoder
 from reelseek.extract.encoders.pretrained import Pretrained
-from reelseek.extract.encoders.protocol import Encoder, TextEncoder
+from reelseek.extract.encoders.protocol import Encoder, weights_of
 from reelseek.extract.encoders.spec import Spec
 from reelseek.extract.photographs import sample_pictures
-from reelseek.extract.sampling import Framing
 
 _LOWEST_COSINES = 0.99, 0.98
 """On a photograph, and on a black frame, where rounding tells most."""
@@ -45,11 +45,6 @@ class LoadedEncoder:
         return getattr(self.encoder, "batch_size", 16)
 
 
-def weights_of(encoder: object) -> str:
-    weights = getattr(encoder, "weights", "")
-    return weights if isinstance(weights, str) else ""
-
-
 def load_pretrained(spec: Spec) -> Pretrained:
     """The library's own float32 model."""
     return importlib.import_module(f"reelseek.extract.encoders.{spec.library}_models").load(spec)
@@ -57,20 +52,20 @@ def load_pretrained(spec: Spec) -> Pretrained:
 
 def load_encoder(spec: Spec, hardware: Hardware) -> LoadedEncoder:
     if spec.library == "python":
-        own = _users_encoder(spec)
+        own = own_encoder(spec)
         return LoadedEncoder(own, hasattr(own, "encode_text"))
     tuned = hardware.precision != "float32"
-    if tuned and (cached := compiled.cached_vision(spec, hardware)):
-        return LoadedEncoder(*cached)
+    cached = compiled.cached_vision(spec, hardware) if tuned else None
+    if cached is not None:
+        return LoadedEncoder(cached.encoder, cached.has_text)
     with task(f"Preparing {spec.model}", 1, "model"):
         pretrained = load_pretrained(spec)
         if not tuned:
             return LoadedEncoder(ModuleEncoder(pretrained, hardware), bool(pretrained.embed_text))
         compiled.compile_vision(spec, pretrained, hardware)
-        compiled.compile_text(spec, pretrained, hardware)
-        if cached := compiled.cached_vision(spec, hardware):
-            return LoadedEncoder(*cached)
-        return LoadedEncoder(_tuned_module(spec, pretrained, hardware), bool(pretrained.embed_text))
+        cached = compiled.cached_vision(spec, hardware)
+        encoder = _tuned_module(spec, pretrained, hardware) if cached is None else cached.encoder
+        return LoadedEncoder(encoder, bool(pretrained.embed_text))
 
 
 def _tuned_module(spec: Spec, pretrained: Pretrained, hardware: Hardware) -> ModuleEncoder:
@@ -81,7 +76,7 @@ def _tuned_module(spec: Spec, pretrained: Pretrained, hardware: Hardware) -> Mod
     expected = ModuleEncoder(pretrained, Hardware("cpu", "float32")).encode(probes)
     try:
         encoder = tune(pretrained, hardware)
-        cosines = np.array([*map(compiled.lowest_cosine, encoder.encode(probes), expected)])
+        cosines = np.array(list(map(lowest_cosine, encoder.encode(probes), expected)))
         if (cosines >= _LOWEST_COSINES).all():
             return encoder
         cause = f"cosine {cosines.min():.3f}"
@@ -89,28 +84,3 @@ def _tuned_module(spec: Spec, pretrained: Pretrained, hardware: Hardware) -> Mod
         cause = first_line(error)
     logging.getLogger("reelseek").warning("%s runs in float32: the tuned path fails it (%s).", spec.model, cause)
     return ModuleEncoder(load_pretrained(spec), Hardware(hardware.device, "float32"))
-
-
-def load_text_encoder(spec: Spec, hardware: Hardware) -> TextEncoder:
-    """The text side alone. Once compiled, it loads without its library or the network."""
-    if spec.library == "python":
-        return _users_encoder(spec)
-    tuned = hardware.precision != "float32"
-    if tuned and (cached := compiled.cached_text(spec, hardware)):
-        return cached
-    pretrained = load_pretrained(spec)
-    if tuned:
-        compiled.compile_text(spec, pretrained, hardware)
-    return (tuned and compiled.cached_text(spec, hardware)) or ModuleEncoder(pretrained, hardware)
-
-
-def _users_encoder(spec: Spec) -> Any:
-    module, _, name = spec.model.partition(":")
-    try:
-        kind = getattr(importlib.import_module(module), name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise ReelseekError(f"Cannot import '{spec}': {first_line(error)}. Is it on PYTHONPATH?") from error
-    # A store names its encoders, so nothing but an encoder class may be called on its word.
-    if not (isinstance(kind, type) and isinstance(getattr(kind, "framing", None), Framing) and hasattr(kind, "encode")):
-        raise ReelseekError(f"'{spec}' is not an encoder: a class with a `framing` and an `encode` method.")
-    return kind()

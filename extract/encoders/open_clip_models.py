@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from reelseek.core.errors import unknown
-from reelseek.extract.encoders.pretrained import Pretrained, fetch, hub_text, load_weights_file, with_vocabulary
+from reelseek.extract.encoders.pretrained import PortableText, Pretrained, fetch, load_weights_file, with_vocabulary
 from reelseek.extract.encoders.spec import PRESETS, Spec
+from reelseek.extract.encoders.tokenizing import Tokenizing
 from reelseek.extract.encoders.tower import Blueprint, TowerConfig, fold_quick_gelu, patch_embedding
 from reelseek.extract.sampling import Framing
 
@@ -53,9 +54,7 @@ def load(spec: Spec) -> Pretrained:
         tokenize,
         lambda tokens: model.encode_text(tokens, normalize=False),
         lambda: _vision_blueprint(model.visual, cfg),
-        lambda: _text_blueprint(model),
-        # Most of these models share OpenAI's vocabulary; the comparison with the library finds any that do not.
-        lambda: hub_text(_choose_weights(Spec.parse(PRESETS["clip"]))[2]["hf_hub"].rstrip("/"), "tokenizer.json"),
+        lambda: _portable_text(model),
     )
 
 
@@ -96,8 +95,16 @@ def _vision_blueprint(visual: Any, cfg: dict[str, Any]) -> Blueprint:
     return Blueprint(TowerConfig(**shape, pool="first", patch=visual.conv1.stride[0]), tensors)
 
 
-def _text_blueprint(model: Any) -> Blueprint:
-    tensors, shape = _blocks(model.transformer)
-    tensors |= _ends(model.ln_final, model.text_projection)
-    tensors |= {"tokens": model.token_embedding.weight, "position": model.positional_embedding}
-    return Blueprint(TowerConfig(**shape, pool="last", causal=True, cleaning="repair"), tensors)
+def _portable_text(model: Any) -> PortableText:
+    """The library's own layers, run on a text's tokens alone where it would pad them to 77."""
+
+    def embed(tokens: Tensor) -> Tensor:
+        length = tokens.shape[1]
+        x = model.token_embedding(tokens) + model.positional_embedding[:length]
+        x = model.transformer(x, attn_mask=model.attn_mask[:length, :length])
+        return model.ln_final(x[:, -1]) @ model.text_projection
+
+    # Most of these models share OpenAI's vocabulary; the comparison with the library finds any that do not.
+    repository = _choose_weights(Spec.parse(PRESETS["clip"]))[2]["hf_hub"].rstrip("/")
+    tokenizing = Tokenizing(repository, "tokenizer.json", "repair", model.context_length)
+    return PortableText(tokenizing, model.token_embedding, embed)

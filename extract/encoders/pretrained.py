@@ -10,10 +10,20 @@ import torch
 from torch import Tensor, nn
 
 from reelseek.core.errors import ReelseekError, first_line
+from reelseek.extract.encoders.tokenizing import Tokenizing
 from reelseek.extract.encoders.tower import Blueprint
 from reelseek.extract.sampling import Framing
 
 Loaded = TypeVar("Loaded")
+
+
+@dataclass(frozen=True)
+class PortableText:
+    """A text side in the form that is exported. ``embed`` takes the token ids that ``tokenizing`` gives."""
+
+    tokenizing: Tokenizing
+    token_table: nn.Embedding
+    embed: Callable[[Tensor], Tensor]
 
 
 @dataclass
@@ -25,7 +35,7 @@ class Pretrained:
         tokenize: Texts to token ids, padded as the model was trained.
         embed_text: Token ids to ``(n, dim)``.
         vision_blueprint: The model as a plain transformer, if it may be one. Checked before use.
-        tokenizer_json: The same tokenizer for the ``tokenizers`` library, which imports quickly.
+        portable_text: The text side for export, if it may allow that. Checked before use.
     """
 
     module: nn.Module
@@ -36,8 +46,7 @@ class Pretrained:
     tokenize: Callable[[Sequence[str]], Tensor] | None = None
     embed_text: Callable[[Tensor], Tensor] | None = None
     vision_blueprint: Callable[[], Blueprint] | None = None
-    text_blueprint: Callable[[], Blueprint] | None = None
-    tokenizer_json: Callable[[], str] | None = None
+    portable_text: Callable[[], PortableText] | None = None
 
     def __post_init__(self) -> None:
         self.module.eval().requires_grad_(False)
@@ -89,10 +98,12 @@ def with_vocabulary(tokenizer: Loaded) -> Loaded:
     return tokenizer
 
 
-def hub_text(repository: str, file: str) -> str:
+def hub_file(repository: str, file: str) -> Path:
     from huggingface_hub import hf_hub_download
 
-    return Path(fetch(repository, lambda: hf_hub_download(repository, file))).read_text("utf-8")
+    if Path(repository).is_dir():
+        return Path(repository, file)
+    return Path(fetch(repository, lambda: hf_hub_download(repository, file)))
 
 
 def load_weights_file(module: nn.Module, path: str) -> None:

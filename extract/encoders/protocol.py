@@ -23,3 +23,8 @@ class Encoder(Protocol):
 class TextEncoder(Protocol):
     def encode_text(self, texts: Sequence[str]) -> Array:
         """``(texts, dim)``. A text's vector must not depend on the others."""
+
+
+def weights_of(encoder: object) -> str:
+    weights = getattr(encoder, "weights", "")
+    return weights if isinstance(weights, str) else ""

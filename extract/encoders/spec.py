@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from reelseek.core.errors import ReelseekError, unknown
-from reelseek.core.files import checked_name
+from reelseek.core.files import checked_name, fingerprint
 
 LIBRARIES = ("open_clip", "transformers", "timm", "torchvision", "python")
 PRESETS = {
     "clip": "open_clip:ViT-B-32-quickgelu/openai",
     "siglip": "transformers:google/siglip-base-patch16-224",
+    "siglip2": "transformers:google/siglip2-base-patch16-224",
     "xclip": "transformers:microsoft/xclip-base-patch32",
     "timesformer": "transformers:facebook/timesformer-base-finetuned-k400",
     "videomae": "transformers:MCG-NJU/videomae-base-finetuned-kinetics",
@@ -50,6 +51,12 @@ class Spec:
 
     def __str__(self) -> str:
         return f"{self.library}:{self.model}" + (f"@{self.weights_file}" if self.weights_file else "")
+
+    def cache_key(self) -> list[object]:
+        """Changes when the model does, or any local file that it is loaded from."""
+        local = [Path(self.weights_file), *sorted(Path(self.model.removeprefix("local-dir:")).glob("*.*"))]
+        stamps = [(fingerprint(file), file.stat().st_mtime_ns) for file in local if file.is_file()]
+        return [self.library, self.model, stamps]
 
     def located(self, store_root: Path) -> "Spec":
         """With its weights file, if any, as an absolute path that exists."""

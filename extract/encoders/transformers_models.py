@@ -8,8 +8,9 @@ import transformers
 from torch import Tensor
 
 from reelseek.core.errors import ReelseekError, abridge
-from reelseek.extract.encoders.pretrained import Pretrained, fetch, hub_text, load_weights_file, with_vocabulary
+from reelseek.extract.encoders.pretrained import PortableText, Pretrained, fetch, load_weights_file, with_vocabulary
 from reelseek.extract.encoders.spec import Spec
+from reelseek.extract.encoders.tokenizing import Tokenizing
 from reelseek.extract.encoders.tower import Blueprint, TowerConfig, patch_embedding
 from reelseek.extract.sampling import Framing
 
@@ -56,8 +57,7 @@ def load(spec: Spec) -> Pretrained:
         _add_text(pretrained, model, load_tokenizer(name))
     if config.model_type == "siglip":
         pretrained.vision_blueprint = lambda: _siglip_vision(model.vision_model, processor)
-        pretrained.text_blueprint = lambda: _siglip_text(model.text_model, load_tokenizer(name).pad_token_id)
-        pretrained.tokenizer_json = lambda: hub_text(name, "tokenizer.json")
+        pretrained.portable_text = lambda: _siglip_text(name, model)
     return pretrained
 
 
@@ -89,15 +89,18 @@ def _embedder(model: Any) -> Callable[[Tensor], Tensor]:
 
 def _add_text(pretrained: Pretrained, model: Any, tokenizer: Any) -> None:
     length = min(tokenizer.model_max_length, model.config.text_config.max_position_embeddings)
-    # SigLIP was trained with its padding in view, and gives other vectors without it.
-    masked = not model.config.model_type.startswith("siglip")
+    # SigLIP was trained on lower case and with its padding in view, and gives other vectors otherwise.
+    is_siglip = model.config.model_type.startswith("siglip")
 
     def tokenize(texts: Sequence[str]) -> Tensor:
-        batch = tokenizer(list(texts), padding="max_length", truncation=True, max_length=length, return_tensors="pt")
-        return torch.stack([batch["input_ids"], batch["attention_mask"]], 1) if masked else batch["input_ids"]
+        texts = [text.lower() if is_siglip else text for text in texts]
+        batch = tokenizer(texts, padding="max_length", truncation=True, max_length=length, return_tensors="pt")
+        return batch["input_ids"] if is_siglip else torch.stack([batch["input_ids"], batch["attention_mask"]], 1)
 
     def embed_text(tokens: Tensor) -> Tensor:
-        return model.get_text_features(*(tokens.unbind(1) if masked else [tokens])).pooler_output
+        if is_siglip:
+            return model.get_text_features(tokens).pooler_output
+        return model.get_text_features(tokens[:, 0], tokens[:, 1]).pooler_output
 
     pretrained.tokenize, pretrained.embed_text = tokenize, embed_text
 
@@ -140,9 +143,12 @@ def _siglip_vision(tower: Any, processor: Any) -> Blueprint:
     return Blueprint(TowerConfig(**shape, blocks=last + 1, pool="probe", patch=patches.stride[0]), tensors)
 
 
-def _siglip_text(tower: Any, pad: int) -> Blueprint:
-    tensors, shape = _siglip_blocks(tower)
-    tensors |= _layers("", final_norm=tower.final_layer_norm, head=tower.head)
-    tensors["tokens"] = tower.embeddings.token_embedding.weight
-    config = TowerConfig(**shape, blocks=len(tower.encoder.layers), pool="last", pad=pad, cleaning="punctuation")
-    return Blueprint(config, tensors)
+def _siglip_text(name: str, model: Any) -> PortableText:
+    tokenizer, length = load_tokenizer(name), model.config.text_config.max_position_embeddings
+    if isinstance(tokenizer, transformers.GemmaTokenizer):
+        # SigLIP 2's. As tokenizer.json, its quarter of a million tokens take twenty times as long to load.
+        tokenizing = Tokenizing(name, "tokenizer.model", "lower-case", length, tokenizer.pad_token_id)
+    else:
+        tokenizing = Tokenizing(name, "tokenizer.json", "no-punctuation", length, tokenizer.pad_token_id)
+    table = model.text_model.embeddings.token_embedding
+    return PortableText(tokenizing, table, lambda tokens: model.get_text_features(tokens).pooler_output)
