@@ -4,19 +4,20 @@ import contextlib
 import os
 import sys
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 from reelseek.core.errors import ReelseekError, first_line
 from reelseek.core.hardware import Hardware, core_count
-from reelseek.extract.extractor import Extractor, OnProgress
+from reelseek.extract.encoders.trust import trust_encoder
+from reelseek.extract.extractor import Extractor
+from reelseek.extract.feature_settings import FeatureSettings
 from reelseek.extract.outcome import Outcome
+from reelseek.extract.pipeline import OnProgress
 from reelseek.extract.planning import Work
 from reelseek.extract.ray_environment import PRIVATE_RAY
-from reelseek.extract.recipes import Recipe
 from reelseek.store.store import Store
 
 _MOST_VIDEOS_A_TASK = 256
@@ -25,15 +26,17 @@ _PATIENCE_SECONDS = 600
 
 
 class _Actor:
-    def __init__(self, root: Path, recipes: Sequence[Recipe], hardware: Hardware, cores: int) -> None:
-        self._setup = root, recipes, hardware
+    def __init__(self, setup: tuple[Path, Sequence[FeatureSettings], Hardware], cores: int) -> None:
+        self._setup = setup
         os.environ["OMP_NUM_THREADS"] = str(cores)
 
     def load(self) -> None:
-        root, recipes, hardware = self._setup
+        root, features, hardware = self._setup
         if not root.exists():
             raise ReelseekError(f"A Ray node cannot see '{root}'. The store and videos must be on a shared disk.")
-        self._extractor = Extractor(Store(root), recipes, hardware)
+        for settings in features:
+            trust_encoder(settings.spec)  # The driver has checked that its user named it.
+        self._extractor = Extractor(Store(root), features, hardware)
 
     def run(self, work: Sequence[Work], revisions: dict[str, int] | None) -> Outcome:
         """``revisions`` marks a second attempt: videos committed since then are counted, not redone."""
@@ -61,6 +64,19 @@ class _Worker:
     task: int | None = None
 
 
+@contextlib.contextmanager
+def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+    """Set some variables for the processes started meanwhile, and then put back what was there."""
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            os.environ.pop(name, None)
+        os.environ.update(before)
+
+
 def _connect(address: str) -> tuple[Any, bool]:
     """Ray, and whether this call connected it."""
     try:
@@ -80,10 +96,16 @@ def _connect(address: str) -> tuple[Any, bool]:
 class Cluster:
     """Connects to Ray at ``address``, or starts it here for ``local``, and waits for the first actor."""
 
-    def __init__(self, address: str, store: Store, recipes: Sequence[Recipe], hardware: Hardware) -> None:
-        with mock.patch.dict(os.environ, PRIVATE_RAY if address == "local" else {"RAY_USAGE_STATS_ENABLED": "0"}):
+    def __init__(self, address: str, store: Store, features: Sequence[FeatureSettings], hardware: Hardware) -> None:
+        for settings in features:
+            settings.spec.located(store.root)  # Refuses what this user has not named, before any node loads it.
+        with _environment(PRIVATE_RAY if address == "local" else {"RAY_USAGE_STATS_ENABLED": "0"}):
             self._ray, self._owned = _connect(address)
-        self._setup = (store.root, recipes, Hardware("cpu" if hardware.device == "cpu" else "auto", hardware.precision))
+        self._setup = (
+            store.root,
+            features,
+            Hardware("cpu" if hardware.device == "cpu" else "auto", hardware.precision),
+        )
         self._running: dict[Any, _Worker] = {}
         try:
             for shape in list(self._actor_shapes(hardware)):
@@ -92,7 +114,7 @@ class Cluster:
         except BaseException as error:
             self._close()
             raise _plain(error) from None
-        self._revisions = {recipe.name: store.feature(recipe.name).last_revision for recipe in recipes}
+        self._revisions = {settings.name: store.feature(settings.name).last_revision for settings in features}
 
     def _actor_shapes(self, hardware: Hardware) -> Iterator[tuple[int, int]]:
         """The cores and GPUs of each actor."""
@@ -101,11 +123,15 @@ class Cluster:
         if not nodes or (hardware.device.startswith("cuda") and not gpu_nodes):
             raise ReelseekError(f"The Ray cluster has no {'GPU' if nodes else 'CPU'} to run on.")
         for node in gpu_nodes or nodes:
-            gpus = int(node["GPU"]) if gpu_nodes else 0
-            yield from [(max(int(node["CPU"]) // max(gpus, 1), 1), min(gpus, 1))] * max(gpus, 1)
+            cores, gpus = int(node["CPU"]), int(node["GPU"]) if gpu_nodes else 0
+            if gpus:
+                yield from [(max(cores // gpus, 1), 1)] * gpus
+            else:
+                yield max(cores, 1), 0
 
     def _start_actor(self, shape: tuple[int, int]) -> None:
-        actor = self._ray.remote(num_cpus=shape[0], num_gpus=shape[1])(_Actor).remote(*self._setup, shape[0])
+        cores, gpus = shape
+        actor = self._ray.remote(num_cpus=cores, num_gpus=gpus)(_Actor).remote(self._setup, cores)
         self._running[actor.load.remote()] = _Worker(actor, shape)
 
     def run(self, work: Sequence[Work], on_progress: OnProgress) -> Outcome:
@@ -138,7 +164,8 @@ class Cluster:
                 losses[worker.task] += 1
                 if losses[worker.task] > _MOST_LOSSES_A_TASK:
                     raise ReelseekError(f"Ray workers keep dying: {first_line(error)}") from error
-                waiting.extendleft([] if worker.task is None else [worker.task])
+                if worker.task is not None:
+                    waiting.appendleft(worker.task)
                 self._start_actor(worker.shape)
                 continue
             idle.append(worker)

@@ -3,6 +3,7 @@
 import contextlib
 import pickle
 import queue
+import signal
 import subprocess
 import sys
 import threading
@@ -14,14 +15,24 @@ from reelseek.extract.decode_worker import Ended, Job, Message
 
 HANG_SECONDS = 60
 _WORKER_CODE = "from reelseek.extract.decode_worker import main; main()"
+_BROKEN_PIPE = (EOFError, OSError, pickle.UnpicklingError)
+_CRASH_SIGNALS = ("SIGSEGV", "SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGTRAP")
+_WINDOWS_ABORT, _WINDOWS_FAULTS_FROM, _WINDOWS_CTRL_C = 3, 0xC0000000, 0xC000013A
 
 Tag = TypeVar("Tag")
 
 
+def _is_crash(status: int) -> bool:
+    """Whether a process died by its own fault. On Windows, one that is killed has a positive status too."""
+    if status < 0:
+        return any(-status == getattr(signal, name, None) for name in _CRASH_SIGNALS)
+    return status == _WINDOWS_ABORT or (status >= _WINDOWS_FAULTS_FROM and status != _WINDOWS_CTRL_C)
+
+
 class _Worker:
     def __init__(self) -> None:
-        self.awaited, self.silent_seconds = False, 0
-        self._process = self._start()
+        self.awaited, self.silent_seconds, self.dismissed = False, 0, False
+        self._process, self._greeted = self._start(), False
 
     @staticmethod
     def _start() -> subprocess.Popen[bytes]:
@@ -36,8 +47,12 @@ class _Worker:
 
     def run(self, job: Job) -> Iterator[Message]:
         if self._process.poll() is not None:
-            self.close()
-            self._process = self._start()
+            self._restart()
+        # A process that dies before its greeting may have been killed, so it gets a second chance.
+        if not self._has_started() and not self.dismissed:
+            self._restart()
+        if not self._has_started():
+            raise ReelseekError(f"The decoder does not start. Try: python -c '{_WORKER_CODE}'")
         process = self._process
         assert process.stdin and process.stdout
         message = None
@@ -50,12 +65,29 @@ class _Worker:
                 self.awaited = False
                 if message is not None:
                     yield message
-        except (EOFError, OSError, pickle.UnpicklingError):
+        except _BROKEN_PIPE:
             hung, self.awaited = self.silent_seconds >= HANG_SECONDS, False
             status = process.wait()
-            if status > 0:
-                raise ReelseekError(f"The decoder does not start. Try: python -c '{_WORKER_CODE}'") from None
-            yield Ended(f"the decoder hung for {HANG_SECONDS} s" if hung else f"the decoder crashed ({status})")
+            if hung:
+                yield Ended(f"the decoder hung for {HANG_SECONDS} s")
+            elif _is_crash(status):
+                yield Ended(f"the decoder crashed ({status})")
+            else:
+                yield Ended(f"the decoder was stopped from outside ({status})", passing=True)
+
+    def _has_started(self) -> bool:
+        assert self._process.stdout
+        if not self._greeted:
+            try:
+                pickle.load(self._process.stdout)
+            except _BROKEN_PIPE:
+                return False
+        self._greeted = True
+        return True
+
+    def _restart(self) -> None:
+        self.close()
+        self._process, self._greeted = self._start(), False
 
     def kill(self) -> None:
         self._process.kill()
@@ -130,6 +162,7 @@ class DecodePool(Generic[Tag]):
     def __exit__(self, *_: object) -> None:
         self._closed.set()
         for worker in self._workers:
+            worker.dismissed = True
             worker.kill()
         for thread in self._threads:
             thread.join(5)

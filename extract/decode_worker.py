@@ -12,8 +12,10 @@ import numpy as np
 
 from reelseek.core.arrays import Array
 from reelseek.core.errors import first_line
-from reelseek.extract.media.reading import Request, open_source, read_rows
-from reelseek.extract.sources import content_fingerprint
+from reelseek.extract.media.containers import may_pass
+from reelseek.extract.media.reading import Request, cameras_of, open_source, read_cameras
+from reelseek.extract.media.video_file import VideoFile
+from reelseek.extract.sources import content_checksum, content_fingerprint
 
 FRESH_EVERY_ROWS = 32
 """Rows at multiples of this are always encoded, so a run resumed at one gives the same vectors."""
@@ -37,6 +39,8 @@ class Job:
 class Opened:
     duration_seconds: float
     fingerprint: int
+    checksum: int
+    recorded: str
 
 
 @dataclass(frozen=True)
@@ -67,23 +71,46 @@ def repeats(pixels: Array, earlier: Array) -> bool:
     return bool(change.mean() <= _REPEAT_MEAN_LEVELS and change.max() <= _REPEAT_PEAK_LEVELS)
 
 
+def _is_special(path: Path) -> bool:
+    """Reading a pipe or a device might never end."""
+    return path.exists() and not (path.is_file() or path.is_dir())
+
+
 def decode(job: Job, send: Callable[[Message], None], tick: Callable[[], None]) -> Ended:
     path = Path(job.path)
-    if path.exists() and not (path.is_file() or path.is_dir()):
+    if _is_special(path):
         return Ended("not a regular file")
     folder_fps = next(iter(job.requests.values())).sampling.folder_fps
     source = open_source(path, folder_fps, threads=job.threads, gpu=job.gpu, tick=tick)
-    send(Opened(source.timeline.duration_seconds, content_fingerprint(path)))
+    cameras = cameras_of(source)
+    duration_seconds = max(delay + camera.timeline.duration_seconds for camera, delay in cameras)
+    recorded = source.recorded if isinstance(source, VideoFile) else None
+    date = recorded.isoformat(timespec="seconds") if recorded else ""
+    send(Opened(duration_seconds, content_fingerprint(path), content_checksum(path, tick), date))
     encoded: dict[str, Array] = {}
     rows = {name: request.first_row for name, request in job.requests.items()}
-    for name, seconds, pixels in read_rows(source, job.requests, scale_early=job.shortcuts):
+    for name, seconds, pixels in read_cameras(cameras, job.requests, scale_early=job.shortcuts):
         if job.shortcuts and rows[name] % FRESH_EVERY_ROWS and repeats(pixels, encoded[name]):
             send(Sample(name, seconds, None))
         else:
             send(Sample(name, seconds, pixels))
             encoded[name] = pixels
         rows[name] += 1
-    return Ended(source.damage)
+    return Ended(next((camera.damage for camera, _ in cameras if camera.damage), ""))
+
+
+def _guarded(job: Job, send: Callable[[Message], None], tick: Callable[[], None]) -> Ended:
+    """After any trouble the file is read again, since a disk that has gone looks like a file cut short."""
+    try:
+        ended = decode(job, send, tick)
+    except Exception as error:
+        ended = Ended(getattr(error, "strerror", None) or first_line(error), passing=may_pass(error))
+    try:
+        if ended.cause and not _is_special(Path(job.path)):
+            content_fingerprint(Path(job.path))
+    except OSError as error:
+        return Ended(error.strerror or first_line(error), passing=True)
+    return ended
 
 
 def main() -> None:
@@ -102,12 +129,6 @@ def main() -> None:
         if time.monotonic() - last_sent > 1:
             send(None)
 
+    send(None)  # Tells the pool that the imports worked.
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
-        job = pickle.load(sys.stdin.buffer)
-        try:
-            ended = decode(job, send, tick)
-        except OSError as error:
-            ended = Ended(error.strerror or first_line(error), passing=error.errno is not None)
-        except Exception as error:
-            ended = Ended(getattr(error, "strerror", None) or first_line(error))
-        send(ended)
+        send(_guarded(pickle.load(sys.stdin.buffer), send, tick))

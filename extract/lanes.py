@@ -23,13 +23,21 @@ _LANES_A_GPU = 3
 _MOST_CPU_LANES = 32
 
 
+def _is_cuda(device: str) -> bool:
+    return device.startswith("cuda")
+
+
 class Lanes:
     """``encoders`` maps each device to its own copy of every feature's encoder."""
 
     def __init__(self, encoders: Mapping[str, Mapping[str, LoadedEncoder]]) -> None:
         self._encoders = encoders
         reuse_freed_memory()
-        self.count = min(core_count(), _MOST_CPU_LANES) if "cpu" in encoders else _LANES_A_GPU * len(encoders)
+        self.cuda_numbers = [device.removeprefix("cuda:") for device in encoders if _is_cuda(device)]
+        if "cpu" in encoders:
+            self.count = min(core_count(), _MOST_CPU_LANES)
+        else:
+            self.count = _LANES_A_GPU * len(self.cuda_numbers) or 1  # Apple's GPU has one queue.
         self.batch_sizes = {name: loaded.batch_size for name, loaded in next(iter(encoders.values())).items()}
         self._devices, self._lane = itertools.cycle(encoders), threading.local()
         self._threads_before = torch.get_num_threads()
@@ -40,7 +48,7 @@ class Lanes:
         torch.get_num_threads()  # Triggers torch's per-thread set-up, which would otherwise undo the next line.
         torch.set_num_threads(max(core_count() // self.count, 1))
         self._lane.stream = (
-            contextlib.nullcontext() if device == "cpu" else torch.cuda.stream(torch.cuda.Stream(device))
+            torch.cuda.stream(torch.cuda.Stream(device)) if _is_cuda(device) else contextlib.nullcontext()
         )
 
     def submit(self, feature: str, inputs: Sequence[Array]) -> Future[Array]:
@@ -48,7 +56,7 @@ class Lanes:
 
     def _encode(self, feature: str, inputs: Sequence[Array]) -> Array:
         device = self._lane.device
-        staged = torch.empty(len(inputs), *inputs[0].shape, dtype=torch.uint8, pin_memory=device != "cpu").numpy()
+        staged = torch.empty((len(inputs), *inputs[0].shape), dtype=torch.uint8, pin_memory=_is_cuda(device)).numpy()
         with contextlib.suppress(torch.OutOfMemoryError), self._lane.stream:
             return np.asarray(self._encoders[device][feature].encoder.encode(np.stack(inputs, out=staged)))
         if len(inputs) == 1:

@@ -23,12 +23,15 @@ class Sampling:
         frames: This many rows a video, at the centres of equal parts.
         exact: Never take a nearby key frame in place of the frame on show. Slower on most footage.
         folder_fps: The frame rate of folders of images, which carry none.
+        least_frames: If set, a video gets about ``fps`` rows a second but at least this many, at the centres of
+            equal parts. For a costly encoder that needs only a glance at each scene.
     """
 
     fps: float = 1.0
     frames: int | None = None
     exact: bool = False
     folder_fps: float = 25.0
+    least_frames: int = 0
 
     def __post_init__(self) -> None:
         for name, rate in (("fps", self.fps), ("folder-fps", self.folder_fps)):
@@ -36,10 +39,15 @@ class Sampling:
                 raise ReelseekError(f"--{name} must be above 0 and at most {MAX_FPS}, not {rate:g}.")
         if self.frames is not None and not 0 < self.frames <= MAX_FRAMES:
             raise ReelseekError(f"--frames must be from 1 to {MAX_FRAMES:,}, not {self.frames}.")
+        if not 0 <= self.least_frames <= MAX_FRAMES:
+            raise ReelseekError(f"least_frames must be from 0 to {MAX_FRAMES:,}, not {self.least_frames}.")
 
     def as_stored(self) -> dict[str, Any]:
-        """The fields as a feature's identity records them."""
-        return asdict(self)
+        """The fields as a feature's identity records them. One that is newer than the format shows only if set."""
+        fields = asdict(self)
+        if not self.least_frames:
+            del fields["least_frames"]
+        return fields
 
 
 @dataclass(frozen=True)
@@ -94,11 +102,12 @@ class Timeline:
 def choose(timeline: Timeline, sampling: Sampling, framing: Framing) -> tuple[Array, Array]:
     """Each row's frame numbers, shaped ``(rows, frames a row)``, and its time in seconds."""
     duration = timeline.duration_seconds
-    count = sampling.frames or max(math.ceil((duration - _SLACK_SECONDS) * sampling.fps), 1)
+    parts = _equal_parts(timeline, sampling)
+    count = parts or max(math.ceil((duration - _SLACK_SECONDS) * sampling.fps), 1)
     if framing.clip_frames:
         return _clips(timeline, count, framing)
-    interval = duration / count if sampling.frames else 1 / sampling.fps
-    instants = (np.arange(count) + (0.5 if sampling.frames else 0)) * interval
+    interval = duration / count if parts else 1 / sampling.fps
+    instants = (np.arange(count) + (0.5 if parts else 0)) * interval
     frames = timeline.showing_at(instants)
     if not sampling.exact:
         frames = _prefer_keyframes(timeline, frames, instants, interval)
@@ -106,6 +115,13 @@ def choose(timeline: Timeline, sampling: Sampling, framing: Framing) -> tuple[Ar
     # A frame that has been held since before this interval is timed by when it was sampled.
     held = starts < instants - interval / 2 - _SLACK_SECONDS
     return frames[:, None], np.where(held, instants, starts)
+
+
+def _equal_parts(timeline: Timeline, sampling: Sampling) -> int | None:
+    if sampling.frames or not sampling.least_frames:
+        return sampling.frames
+    least = min(sampling.least_frames, len(timeline.seconds))
+    return max(round(timeline.duration_seconds * sampling.fps), least)
 
 
 def _prefer_keyframes(timeline: Timeline, frames: Array, instants: Array, interval: float) -> Array:

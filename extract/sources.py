@@ -1,30 +1,24 @@
 """Finding the videos that a user points at."""
 
-import itertools
 import os
-import re
 import stat
-import statistics
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from reelseek.core.errors import ReelseekError, abridge
-from reelseek.core.files import PathLike, fingerprint, hash64
+from reelseek.core.files import PathLike, checksum, fingerprint, hash64
 from reelseek.core.names import VIDEO_SUFFIXES, suffix_of
 from reelseek.core.tables import read_list
+from reelseek.extract import frame_folders
+from reelseek.extract.file_kinds import Reason, is_animation, why_not_a_video, why_not_enter
+from reelseek.extract.frame_folders import frame_files, frame_names, is_image
 
-_IMAGE_SUFFIXES = ("jpg", "jpeg", "png", "bmp", "webp", "tif", "tiff", "avif", "heic", "heif")
 _LIST_SUFFIXES = ("txt", "lst", "list", "csv", "tsv", "json", "jsonl", "ndjson", "parquet", "xlsx")
 _PATH_HEADINGS = ("video_path", "file_path", "paths", "file", "filename", "video", "videos", "FullName")
-# Hidden by the systems that make them, though not by a dot: deleted files, and a NAS's own transcodes.
-_SYSTEM_FOLDERS = frozenset(
-    ("lost+found", "$RECYCLE.BIN", "$Recycle.Bin", "System Volume Information", "@eaDir", "#recycle")
-)
-_NUMBERED = re.compile(r"(.*?)(\d+)\.\w+")
-_CAMERA_PHOTO = re.compile(r"[A-Z_][A-Z0-9_]{3}\d{4}\.\w+|(IMG|PXL)_20\d{6}\d*\.\w+|IMG-\d{8}-WA\d+\.\w+")
-_DATE = re.compile(r"20\d\d[-_.]?[01]\d[-_.]?[0-3]\d")
-_WIDEST_FRAME_STEP = 60
+_MOST_FILES_COUNTED = 1000
+_FOLDERS_SAMPLED = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,13 +31,58 @@ class Found:
     mtime_ns: int
 
 
-def is_image(name: str) -> bool:
-    return suffix_of(name) in _IMAGE_SUFFIXES
+@dataclass(frozen=True, slots=True)
+class PassedOver:
+    """A file that a scan did not take, or a folder that stands for several of its files."""
+
+    path: str
+    reason: str
+    files: int = 1
 
 
-def frame_files(folder: Path) -> list[Path]:
-    """A folder's frames in numeric order, or nothing if its images are not one numbered sequence."""
-    return [folder / name for name in _frame_names([path.name for path in folder.iterdir()])]
+@dataclass
+class Survey:
+    """What some sources hold."""
+
+    found: list[Found] = field(default_factory=list)
+    passed_over: list[PassedOver] = field(default_factory=list)
+
+    def require_videos(self, sources: Sequence[PathLike]) -> None:
+        if self.found:
+            return
+        counts = Counter[str]()
+        for each in self.passed_over:
+            counts[each.reason] += each.files
+        reasons = "; ".join(f"{reason}: {count:,}" for reason, count in counts.most_common())
+        where = abridge([repr(str(source)) for source in sources])
+        raise ReelseekError(f"No videos in {where}." + (f" Files passed over ({reasons})." if reasons else ""))
+
+
+def survey(sources: Sequence[PathLike], *, lenient: bool = False) -> Survey:
+    """Every video in some files, folders and lists of paths, once each however many links lead to it.
+
+    With ``lenient``, a list may name paths that are gone.
+    """
+    found: dict[str, Found] = {}
+    passed_over: dict[PassedOver, None] = {}
+    for source in (Path(source).expanduser() for source in sources):
+        if not source.exists():
+            raise ReelseekError(f"No such file or folder: '{source}'.")
+        is_list = not source.is_dir() and suffix_of(source.name) in _LIST_SUFFIXES
+        scan = _Scan()
+        for name, path in _listed(source, lenient) if is_list else [("" if source.is_dir() else source.name, source)]:
+            scan.add(name, str(path.resolve()))
+        for video in scan.found:
+            found.setdefault(video.path, video)
+        passed_over |= dict.fromkeys(scan.passed_over)
+    return Survey(list(found.values()), [each for each in passed_over if each.path not in found])
+
+
+def find_videos(sources: Sequence[PathLike]) -> list[Found]:
+    """The videos of a ``survey``, of which there must be some."""
+    surveyed = survey(sources)
+    surveyed.require_videos(sources)
+    return surveyed.found
 
 
 def content_fingerprint(path: Path) -> int:
@@ -54,45 +93,9 @@ def content_fingerprint(path: Path) -> int:
     return hash64(repr([len(frames), *map(fingerprint, frames[:: len(frames) // 4 + 1])]).encode())
 
 
-def _frame_names(names: Sequence[str]) -> list[str]:
-    matches = [_NUMBERED.fullmatch(name) for name in names if is_image(name) and name[0] != "."]
-    numbered = [(match[1], int(match[2]), match[0]) for match in matches if match]
-    # A stray cover picture does not spoil a sequence.
-    if len(numbered) < max(2, 0.9 * len(matches)) or len({prefix for prefix, _, _ in numbered}) > 1:
-        return []
-    return [name for _, _, name in sorted(numbered)]
-
-
-def _are_photographs(names: Sequence[str]) -> bool:
-    """Cameras number photographs as frames are numbered, or end their names in the time of day."""
-    if _CAMERA_PHOTO.fullmatch(names[0]):
-        return True
-    if not _DATE.search(names[0]):
-        return False
-    numbers = [int(match[2]) for match in map(_NUMBERED.fullmatch, names) if match]
-    return statistics.median(b - a for a, b in itertools.pairwise(numbers)) > _WIDEST_FRAME_STEP
-
-
-def find_videos(sources: Sequence[PathLike]) -> list[Found]:
-    """Every video in some files, folders and lists of paths, once each however many links lead to it."""
-    found: dict[str, Found] = {}
-    for source in (Path(source).expanduser() for source in sources):
-        if not source.exists():
-            raise ReelseekError(f"No such file or folder: '{source}'.")
-        is_list = not source.is_dir() and suffix_of(source.name) in _LIST_SUFFIXES
-        for video in _listed(source) if is_list else _below(source):
-            found.setdefault(video.path, video)
-    if not found:
-        raise ReelseekError(f"No videos in {abridge([repr(str(source)) for source in sources])}.")
-    return list(found.values())
-
-
-def _below(source: Path) -> Iterator[Found]:
-    real = source.resolve()
-    if source.is_dir():
-        yield from _walk(str(real), "", set())
-    else:
-        yield _stamped(source.name, str(real))
+def content_checksum(path: Path, tick: Callable[[], None] = lambda: None) -> int:
+    """Proves that a video is the same, by reading all of it."""
+    return checksum(frame_files(path) if path.is_dir() else [path], tick)
 
 
 def _stamped(name: str, path: str) -> Found:
@@ -103,32 +106,145 @@ def _stamped(name: str, path: str) -> Found:
     return Found(name, path, status.st_size if stat.S_ISREG(status.st_mode) else -1, status.st_mtime_ns)
 
 
-def _walk(folder: str, prefix: str, visited: set[str]) -> Iterator[Found]:
-    if folder in visited:
-        return
-    visited.add(folder)
-    try:
-        visible = [item for item in os.scandir(folder) if item.name[0] != "." and item.name not in _SYSTEM_FOLDERS]
-    except OSError:
-        yield Found(prefix.rstrip("/") or Path(folder).name, folder, -1, 0)
-        return
-    has_videos = has_videos_below = False
-    # Links go last, so that a video is named by its real place where it has one.
-    for item in sorted(visible, key=lambda item: (item.is_symlink(), item.name)):
-        path = os.path.realpath(item.path) if item.is_symlink() else item.path
-        if os.path.isdir(path) if item.is_symlink() else item.is_dir():  # noqa: PTH112
-            for video in _walk(path, f"{prefix}{item.name}/", visited):
-                has_videos_below = True
-                yield video
-        elif suffix_of(item.name) in VIDEO_SUFFIXES:
-            has_videos = True
-            yield _stamped(prefix + item.name, path)
-    frames = [] if has_videos else _frame_names([item.name for item in visible])
-    # Photographs are a video only if the user points straight at them.
-    if frames and not ((prefix or has_videos_below) and _are_photographs(frames)):
-        stamps = [_stamped(name, f"{folder}/{name}") for name in frames]
+@dataclass(frozen=True)
+class _Images:
+    """The images in one folder: the real path of each by name, and those that are a numbered sequence."""
+
+    folder: str
+    prefix: str
+    paths: dict[str, str]
+    frames: list[str]
+
+    def look_like_frames(self) -> bool:
+        return frame_folders.look_like_frames(Path(self.folder), self.frames)
+
+
+class _Scan:
+    """One source's walk. What the user named is always taken; what lies below it must earn its place."""
+
+    def __init__(self) -> None:
+        self.found: list[Found] = []
+        self.passed_over: list[PassedOver] = []
+        self._visited: set[str] = set()
+
+    def add(self, name: str, path: str) -> None:
+        if not Path(path).is_dir():
+            self.found.append(_stamped(name, path))
+            return
+        start = len(self.found)
+        images = self._walk(path, f"{name}/" if name else "")
+        if images and len(self.found) == start:
+            self._take_frames(images)
+        elif images:
+            self._judge([images])
+        self.found[start:] = self._without_proxies(self.found[start:])
+
+    def _walk(self, folder: str, prefix: str) -> _Images | None:
+        """Take the videos below a folder. Its own numbered images are left for the caller to judge."""
+        if folder in self._visited:
+            return None
+        self._visited.add(folder)
+        try:
+            # Links go last, so that a video is named by its real place where it has one.
+            items = sorted(os.scandir(folder), key=lambda item: (item.is_symlink(), item.name))
+        except OSError:
+            self.found.append(Found(prefix.rstrip("/") or Path(folder).name, folder, -1, 0))
+            return None
+        image_paths, others, below, has_videos = {}, [], [], False
+        for item in items:
+            path = os.path.realpath(item.path) if item.is_symlink() else item.path
+            if os.path.isdir(path) if item.is_symlink() else item.is_dir():  # noqa: PTH112
+                if reason := why_not_enter(item.name):
+                    self._pass_over_folder(path, reason)
+                elif images := self._walk(path, f"{prefix}{item.name}/"):
+                    below.append(images)
+            elif item.name[0] == ".":
+                if suffix_of(item.name) in VIDEO_SUFFIXES:
+                    self.passed_over.append(PassedOver(item.path, Reason.HIDDEN.value))
+            elif is_image(item.name):
+                image_paths[item.name] = path
+            elif (reason := why_not_a_video(item.name, path)) is Reason.OTHER:
+                others.append(item.path)
+            elif reason:
+                self.passed_over.append(PassedOver(item.path, reason.value))
+            else:
+                has_videos = True
+                self.found.append(_stamped(prefix + item.name, path))
+        self._pass_over_files(folder, others, Reason.OTHER)
+        self._judge(below)
+        images = _Images(folder, prefix, image_paths, [] if has_videos else frame_names(list(image_paths)))
+        if images.frames and not is_animation(image_paths[images.frames[0]]):
+            return images
+        self._take_animations(images)
+        return None
+
+    def _judge(self, siblings: Sequence[_Images]) -> None:
+        """Take the folders that clearly hold frames. In a data set, a sample speaks for all that are named alike."""
+        alike: dict[str, list[_Images]] = defaultdict(list)
+        for images in siblings:
+            if frame_folders.named_like_pictures(images.frames):
+                self._take_animations(images)
+            elif frame_folders.named_like_frames(images.prefix + images.frames[0]):
+                self._take_frames(images)
+            else:
+                alike[frame_folders.pattern_of(images.frames[0])].append(images)
+        for group in alike.values():
+            step = len(group) // _FOLDERS_SAMPLED
+            sample = group[::step][:_FOLDERS_SAMPLED] if step else []
+            is_data_set = len([images for images in sample if images.look_like_frames()]) > _FOLDERS_SAMPLED / 2
+            for images in group:
+                if is_data_set or images.look_like_frames():
+                    self._take_frames(images)
+                else:
+                    self._take_animations(images)
+
+    def _take_frames(self, images: _Images) -> None:
+        stamps = [_stamped(name, f"{images.folder}/{name}") for name in images.frames]
         size, mtime_ns = sum(stamp.size for stamp in stamps), max(stamp.mtime_ns for stamp in stamps)
-        yield Found(prefix.rstrip("/") or Path(folder).name, folder, size, mtime_ns)
+        self.found.append(Found(images.prefix.rstrip("/") or Path(images.folder).name, images.folder, size, mtime_ns))
+
+    def _take_animations(self, images: _Images) -> None:
+        stills = []
+        for name, path in images.paths.items():
+            if is_animation(path):
+                self.found.append(_stamped(images.prefix + name, path))
+            else:
+                stills.append(path)
+        self._pass_over_files(images.folder, stills, Reason.PICTURE)
+
+    def _pass_over_files(self, folder: str, paths: Sequence[str], reason: Reason) -> None:
+        if paths:
+            self.passed_over.append(PassedOver(paths[0] if len(paths) == 1 else folder, reason.value, len(paths)))
+
+    def _pass_over_folder(self, folder: str, reason: Reason) -> None:
+        """Snapshots can hold the library many times over, so counting stops early."""
+        count = 0
+        for _, _, files in os.walk(folder):
+            count += len(files)
+            if count >= _MOST_FILES_COUNTED:
+                break
+        if count:
+            self.passed_over.append(PassedOver(folder, reason.value, count))
+
+    def _without_proxies(self, videos: Sequence[Found]) -> list[Found]:
+        """A file named like a proxy is one only if its original is there too."""
+        original_of = {video: _stem_of_original(video.name) for video in videos}
+        if not any(original_of.values()):
+            return list(videos)
+        stems = {Path(video.name).stem for video in videos if not original_of[video]}
+        self.passed_over += [PassedOver(each.path, Reason.COPY.value) for each in videos if original_of[each] in stems]
+        return [video for video in videos if original_of[video] not in stems]
+
+
+def _stem_of_original(name: str) -> str | None:
+    """What a file would be the proxy of, as Premiere, Resolve and Sony's cameras name them."""
+    folder, _, stem = name.rpartition(".")[0].rpartition("/")
+    folder = folder.rpartition("/")[2].lower()
+    if stem.lower().endswith(("_proxy", "-proxy", " proxy")):
+        return stem[: -len("_proxy")]
+    if folder == "sub" and stem.endswith("S03"):
+        return stem.removesuffix("S03")
+    return stem if folder in ("proxy", "proxies") else None
 
 
 def listed_path(listing: Path, entry: str) -> Path | None:
@@ -138,20 +254,17 @@ def listed_path(listing: Path, entry: str) -> Path | None:
     return next((place for place in places if os.path.exists(place)), None)  # noqa: PTH110
 
 
-def _listed(listing: Path) -> Iterator[Found]:
+def _listed(listing: Path, lenient: bool) -> list[tuple[str, Path]]:
+    """The name and path of each entry."""
     paths, missing = list[Path](), list[str]()
-    for entry in read_list(listing, "path", _PATH_HEADINGS):
-        if entry.startswith("#"):
-            continue
+    for entry in read_list(listing, "path", _PATH_HEADINGS, lambda line: listed_path(listing, line) is not None):
         if path := listed_path(listing, entry):
             paths.append(Path(os.path.abspath(path)))  # noqa: PTH100
+        elif entry.startswith("#"):
+            continue  # A comment, since no file has that name.
         elif paths or missing or "/" in entry or suffix_of(entry) in VIDEO_SUFFIXES:
             missing.append(entry)  # Anything else before the first path is a title.
-    if missing:
+    if missing and not lenient:
         raise ReelseekError(f"'{listing}' lists paths that do not exist: {abridge(missing)}.")
-    if paths:
-        root = Path(os.path.commonpath([path.parent for path in paths]))
-        visited: set[str] = set()
-        for path in paths:
-            name, real = path.relative_to(root).as_posix(), str(path.resolve())
-            yield from _walk(real, f"{name}/", visited) if path.is_dir() else [_stamped(name, real)]
+    root = os.path.commonpath([path.parent for path in paths]) if paths else ""
+    return [(path.relative_to(root).as_posix(), path) for path in paths]

@@ -7,7 +7,7 @@ from PIL import Image
 from toy import flat, number_of, numbered, write
 
 from reelseek import Framing, ReelseekError
-from reelseek.extract.media import packets, video_file
+from reelseek.extract.media import containers, video_file
 from reelseek.extract.media.picture import fit
 from reelseek.extract.media.preview import thumbnail
 from reelseek.extract.media.reading import Request, open_source, read_rows
@@ -154,10 +154,10 @@ def test_a_cut_file_gives_its_readable_part(tmp_path):
 
 
 def test_limits_are_refused(tmp_path, monkeypatch):
-    path = write(tmp_path / "a.mkv", numbered(2), 1, stamps=[0, 3600 * (packets.MAX_HOURS + 2)], bf="0")
+    path = write(tmp_path / "a.mkv", numbered(2), 1, stamps=[0, 3600 * (containers.MAX_HOURS + 2)], bf="0")
     with pytest.raises(ReelseekError, match="hours long, over the limit"):
         open_source(path)
-    monkeypatch.setattr(video_file, "MAX_PIXELS", 1000)
+    monkeypatch.setattr(containers, "MAX_PIXELS", 1000)
     with pytest.raises(ReelseekError, match="64x48 is over the limit"):
         open_source(path)
 

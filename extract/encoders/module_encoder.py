@@ -15,7 +15,7 @@ from reelseek.core.hardware import Hardware
 from reelseek.extract.encoders.kernels import Linear, PackedConvolution
 from reelseek.extract.encoders.pretrained import Pretrained
 
-_PIXELS_A_BATCH = {"cpu": 224 * 224 * 2, "cuda": 224 * 224 * 256}
+_PIXELS_A_BATCH = {"cpu": 224 * 224 * 2, "cuda": 224 * 224 * 256, "mps": 224 * 224 * 32}
 _CONVOLUTIONS = (nn.Conv2d, nn.Conv3d)
 # A ResNet's stem and first block. On mostly blank frames, their batch norms magnify bf16's rounding past the gate.
 _FLOAT32_CONVOLUTIONS = 5

@@ -8,7 +8,7 @@ from reelseek.extract.encoders.tower import Blueprint, Tower
 from reelseek.extract.sampling import Framing
 
 # On a CPU, batches are as large as stays in cache.
-_TOKENS_A_BATCH = {"cpu": 600, "cuda": 25_600}
+_TOKENS_A_BATCH = {"cpu": 600, "cuda": 25_600, "mps": 3200}
 
 
 class TowerEncoder:

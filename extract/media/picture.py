@@ -5,14 +5,13 @@ from typing import Protocol
 
 import numpy as np
 from av.video.frame import VideoFrame
-from av.video.reformatter import ColorTrc, VideoReformatter
+from av.video.reformatter import VideoReformatter
 from PIL import Image
 
 from reelseek.core.arrays import Array
-from reelseek.extract.media.tone_mapping import to_sdr
+from reelseek.extract.media.colour import to_image
 from reelseek.extract.sampling import Framing
 
-_HDR_CURVES = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
 _OVERSAMPLING = 2
 _Turn = Image.Transpose
 # By the signs of the display matrix's four turning terms.
@@ -70,16 +69,9 @@ class Picture:
         return self._turned((max(round(self.frame.width * self.converter.pixel_aspect), 1), self.frame.height))
 
     def image(self, size: tuple[int, int]) -> Image.Image:
-        frame, (width, height) = self.frame, self._turned(size)
-        hdr = frame.color_trc in _HDR_CURVES
+        width, height = self._turned(size)
         scaler = self.converter.scalers.setdefault((width, height), VideoReformatter())
-        method = "AREA" if height < frame.height else None
-        pixels = scaler.reformat(
-            frame, width, height, "rgb48le" if hdr else "rgb24", interpolation=method, threads=1
-        ).to_ndarray()
-        if hdr:
-            pixels = to_sdr(pixels, hlg=frame.color_trc == ColorTrc.ARIB_STD_B67)
-        image, turn = Image.fromarray(pixels), self.converter.turn(frame)
+        image, turn = to_image(self.frame, scaler, width, height), self.converter.turn(self.frame)
         return image if turn is None else image.transpose(turn)
 
 

@@ -1,19 +1,20 @@
 """One decode of a video that feeds every encoder."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from reelseek.core.arrays import Array
-from reelseek.extract.media.images import ImageSequence
+from reelseek.extract.file_kinds import is_animation
+from reelseek.extract.frame_folders import is_image
+from reelseek.extract.media.images import Animation, ImageSequence
 from reelseek.extract.media.picture import fit
 from reelseek.extract.media.video_file import VideoFile
 from reelseek.extract.sampling import Framing, Sampling, choose
-from reelseek.extract.sources import is_image
 
-Source = VideoFile | ImageSequence
+Source = VideoFile | ImageSequence | Animation
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,35 @@ def open_source(
     gpu: str | None = None,
     tick: Callable[[], None] = lambda: None,
 ) -> Source:
+    """A video's frames: those of its main camera, if it has several."""
+    if is_animation(str(path)):
+        return Animation(path, tick)
     if path.is_dir() or is_image(path.name):
         return ImageSequence(path, folder_fps)
     return VideoFile(path, threads=threads, gpu=gpu, tick=tick)
+
+
+def cameras_of(source: Source) -> list[tuple[Source, float]]:
+    """A source and its file's other cameras, each with the seconds by which it starts after the first."""
+    if not isinstance(source, VideoFile):
+        return [(source, 0.0)]
+    return [(camera, max(camera.start_seconds - source.start_seconds, 0)) for camera in (source, *source.others())]
+
+
+def read_cameras(
+    cameras: Sequence[tuple[Source, float]], requests: Mapping[str, Request], *, scale_early: bool = True
+) -> Iterator[tuple[str, float, Array]]:
+    """``read_rows`` for one camera after another. ``first_row`` counts across them."""
+    for source, delay_seconds in cameras:
+        for name, seconds, pixels in read_rows(source, requests, scale_early=scale_early):
+            yield name, seconds + delay_seconds, pixels
+        if source is not cameras[-1][0]:
+            requests = {name: _after(request, source) for name, request in requests.items()}
+
+
+def _after(request: Request, source: Source) -> Request:
+    rows = len(choose(source.timeline, request.sampling, request.framing)[0])
+    return replace(request, first_row=max(request.first_row - rows, 0))
 
 
 def read_rows(

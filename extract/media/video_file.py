@@ -1,126 +1,149 @@
 """Decoding chosen frames of a file, and as few others as its codec allows."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import av
 import numpy as np
-from av.codec.hwaccel import HWAccel
 from av.container import InputContainer
+from av.video.codeccontext import VideoCodecContext
 from av.video.frame import VideoFrame
 from av.video.stream import VideoStream
 
 from reelseek.core.arrays import Array
 from reelseek.core.errors import ReelseekError
-from reelseek.extract.media.packets import check_length, may_jump, scan
+from reelseek.extract.media.containers import camera_streams, decoder_of, demux, open_container
+from reelseek.extract.media.packets import scan
 from reelseek.extract.media.picture import Converter, Picture
+from reelseek.extract.media.recorded import recorded_in
 
-MAX_PIXELS = 8192 * 8192
-MAX_BYTES = 4 << 40
 _SKIPS_UNREFERENCED = ("h264", "hevc", "mpeg2video", "mpeg4")
 _SEEKS_EXACTLY = ("mov,", "matroska,")
 _SEEK_PAST_PACKETS = 100
 _GPU_FROM_PIXELS = 1920 * 1080 * 3000
 
-
-def open_stream(path: Path, gpu: str | None = None) -> tuple[InputContainer, VideoStream]:
-    """Open a file's main video stream, refusing at once what is past the limits."""
-    size = path.stat().st_size
-    if not 0 < size <= MAX_BYTES:
-        raise ReelseekError(f"over the limit of {MAX_BYTES >> 40} TiB" if size else "the file is empty")
-    # A playlist under a video's name must not make FFmpeg fetch anything.
-    options = {"protocol_whitelist": "file"}
-    accelerator = HWAccel("cuda", gpu, allow_software_fallback=True) if gpu is not None else None
-    try:
-        container = av.open(str(path.absolute()), options=options, metadata_errors="replace", hwaccel=accelerator)
-    except av.InvalidDataError as error:
-        raise ReelseekError("not a video, or its header or index is missing") from error
-    try:
-        cover = av.stream.Disposition.attached_pic
-        streams = [stream for stream in container.streams.video if not stream.disposition & cover]
-        if not streams:
-            raise ReelseekError("no video stream")
-        stream = next((stream for stream in streams if stream is container.streams.best("video")), streams[0])
-        if stream.codec_context is None:
-            raise ReelseekError("no decoder for this video's codec")
-        if stream.width * stream.height > MAX_PIXELS:
-            raise ReelseekError(f"{stream.width}x{stream.height} is over the limit of {MAX_PIXELS:,} pixels")
-        if not may_jump(container):
-            check_length((container.duration or 0) / av.time_base)
-    except BaseException:
-        container.close()
-        raise
-    return container, stream
+Feed = Callable[[VideoStream, VideoCodecContext], Iterator[Any]]
+"""Picks the packets to decode. A ``None`` among them empties the decoder."""
 
 
 class VideoFile:
-    """A video file's timeline and frames. ``damage`` says why some could not be read, if so."""
+    """The timeline and frames of one of a file's cameras.
+
+    Attributes:
+        recorded: When the file says that it was filmed.
+        start_seconds: When this camera's first frame is shown, on the file's own clock.
+        damage: Why some frames could not be read, if so.
+    """
 
     def __init__(
-        self, path: Path, *, threads: int = 1, gpu: str | None = None, tick: Callable[[], None] = lambda: None
+        self,
+        path: Path,
+        *,
+        camera: int = 0,
+        threads: int = 1,
+        gpu: str | None = None,
+        tick: Callable[[], None] = lambda: None,
     ) -> None:
         self._path, self._threads, self._gpu, self._tick = path, threads, gpu, tick
-        container, stream = open_stream(path)
-        with container:
-            self._packets = scan(container, stream, tick)
+        with open_container(path) as container:
+            streams = camera_streams(path, container)
+            stream = streams[camera]
+            self._cameras, self._index = len(streams), stream.index
+            self.recorded = recorded_in(container)
+            self._packets = scan(container, stream, tick, self._decodable)
             self._pixels = stream.width * stream.height
             self._converter = Converter(float(stream.sample_aspect_ratio or 1))
-        self.timeline = self._packets.timeline
+        self.timeline, self.start_seconds = self._packets.timeline, self._packets.start_seconds
         self.damage = self._packets.damage
+
+    def others(self) -> list["VideoFile"]:
+        """The cameras after the main one."""
+        same_way = partial(VideoFile, self._path, threads=self._threads, gpu=self._gpu, tick=self._tick)
+        return [same_way(camera=camera) for camera in range(1, self._cameras)]
 
     def pictures(self, numbers: Array) -> Iterator[tuple[int, Picture]]:
         """Each of the sorted, distinct frame numbers with its picture. Ends early if decoding does."""
+        ways = [self._by_decoding_all]
+        if self._packets.labelled and len(self._packets.entries):
+            ways.insert(0, self._by_skipping)
+            if self._gpu and self._is_heavy(numbers):
+                ways.insert(0, self._on_gpu)
+        # Each way goes on from where the faster one before it gave up.
         done = 0
-        if self._packets.labelled and self._packets.is_key.any():
-            for gpu in (self._gpu, None) if self._gpu and self._is_heavy(numbers) else (None,):
-                # What a GPU cannot decode, the CPU goes on with.
-                with contextlib.suppress(*[av.FFmpegError] * bool(gpu)):
-                    for number, frame in self._decode(self._only_needed, numbers[done:], gpu):
-                        if number > numbers[done]:
-                            break
-                        if number == numbers[done]:
-                            yield number, Picture(frame, self._converter)
-                            if (done := done + 1) == len(numbers):
-                                return
-        # Some streams mark frames as keys that are not, or skip a frame. Decoding everything settles it.
-        on_show, last = None, -1
-        for last, frame in self._decode(self._everything, numbers):
+        for way in ways:
+            if done < len(numbers):
+                for frame in way(numbers[done:]):
+                    yield int(numbers[done]), Picture(frame, self._converter)
+                    done += 1
+
+    def _on_gpu(self, numbers: Array) -> Iterator[VideoFrame]:
+        with contextlib.suppress(av.FFmpegError):
+            yield from self._by_skipping(numbers, self._gpu)
+
+    def _by_skipping(self, numbers: Array, gpu: str | None = None) -> Iterator[VideoFrame]:
+        """Gives up at a frame that does not come: some streams mark frames as keys that are not."""
+        done = 0
+        for number, frame in self._decode(partial(self._only_needed, numbers), gpu):
+            if number > numbers[done]:
+                return
+            if number == numbers[done]:
+                yield frame
+                done += 1
+                if done == len(numbers):
+                    return
+
+    def _by_decoding_all(self, numbers: Array) -> Iterator[VideoFrame]:
+        """A frame that does not decode is replaced by the one on show."""
+        on_show, last, done = None, -1, 0
+        for last, frame in self._decode(self._everything):
             while done < len(numbers) and numbers[done] <= last:
-                shown = frame if numbers[done] == last or on_show is None else on_show
-                yield int(numbers[done]), Picture(shown, self._converter)
+                yield frame if numbers[done] == last or on_show is None else on_show
                 done += 1
             if done == len(numbers):
                 return
             on_show = frame
         if on_show is None:
             raise ReelseekError(self.damage or "no frame could be decoded")
-        if self.damage or self.timeline.duration_seconds - self.timeline.seconds[last] > 1:
+        if self.damage or self.timeline.seconds[-1] - self.timeline.seconds[last] > 1:
             self.damage = self.damage or f"no frames decode after {self.timeline.seconds[last]:.1f} s"
         else:
-            yield from ((int(number), Picture(on_show, self._converter)) for number in numbers[done:])
+            yield from itertools.repeat(on_show, len(numbers) - done)
 
     def _is_heavy(self, numbers: Array) -> bool:
         """A GPU's decoder is slow to start and to stop, so it pays only on long stretches of large frames."""
         lengths = [last - first + 1 for first, last in self._runs(numbers)]
         return sum(lengths) * self._pixels > _GPU_FROM_PIXELS and sum(lengths) > 8 * len(lengths)
 
-    def _decode(
-        self,
-        feed: Callable[[InputContainer, VideoStream, Array], Iterator[Any]],
-        numbers: Array,
-        gpu: str | None = None,
-    ) -> Iterator[tuple[int, VideoFrame]]:
-        """Numbered frames from the packets that ``feed`` picks. A ``None`` among them empties the decoder."""
-        container, stream = open_stream(self._path, gpu)
-        with container:
-            decoder = stream.codec_context
+    @contextlib.contextmanager
+    def _opened(self, gpu: str | None = None) -> Iterator[tuple[VideoStream, VideoCodecContext]]:
+        with open_container(self._path, gpu) as container:
+            stream = container.streams[self._index]
+            assert isinstance(stream, VideoStream)
+            decoder = decoder_of(stream)
             decoder.thread_type, decoder.thread_count = "AUTO", self._threads
-            decoder.options = {"max_pixels": str(MAX_PIXELS)}
             decoder.open(strict=False)
+            yield stream, decoder
+
+    def _decodable(self, count: int) -> list[int]:
+        """Which of the first ``count`` packets give a sound frame."""
+        frames = []
+        with self._opened() as (stream, decoder):
+            for position, packet in enumerate([*itertools.islice(self._demux(stream), count), None]):
+                if packet is not None:
+                    packet.pts, packet.dts = position, None
+                with contextlib.suppress(av.FFmpegError):
+                    frames += [frame.pts for frame in decoder.decode(packet) if not frame.is_corrupt]
+        return [position for position in frames if position is not None]
+
+    def _decode(self, feed: Feed, gpu: str | None = None) -> Iterator[tuple[int, VideoFrame]]:
+        """Frames with their numbers."""
+        with self._opened(gpu) as (stream, decoder):
             counted = -1
-            for packet in feed(container, stream, numbers):
+            for packet in feed(stream, decoder):
                 try:
                     frames = decoder.decode(packet)
                 except av.FFmpegError as error:
@@ -135,63 +158,69 @@ class VideoFile:
                 if packet is None:
                     decoder.flush_buffers()
 
-    def _demux(self, container: InputContainer, stream: VideoStream) -> Iterator[Any]:
-        try:
-            for packet in container.demux(stream):
+    def _demux(self, stream: VideoStream) -> Iterator[Any]:
+        # The scan meets the same error, and records it.
+        with contextlib.suppress(av.FFmpegError):
+            for packet in demux(_container_of(stream), [stream]):
                 self._tick()
-                if packet.size:
-                    yield packet
-        except av.FFmpegError:
-            return  # The scan met the same error, and recorded it.
+                yield packet
 
     def _labelled(self, packet: Any, position: int) -> Any:
         """The decoder hands a packet's stamp to its frame, so the stamp can carry the frame's number."""
         packet.pts, packet.dts = int(self._packets.frame_of[position]), None
         return packet
 
-    def _everything(self, container: InputContainer, stream: VideoStream, _: Array) -> Iterator[Any]:
-        positions = range(len(self._packets.stamps))
-        yield from map(self._labelled, self._demux(container, stream), positions)
+    def _everything(self, stream: VideoStream, _: VideoCodecContext) -> Iterator[Any]:
+        yield from map(self._labelled, self._demux(stream), range(len(self._packets.stamps)))
         yield None
 
-    def _only_needed(self, container: InputContainer, stream: VideoStream, numbers: Array) -> Iterator[Any]:
-        packets, decoder = self._packets, stream.codec_context
-        wanted = np.zeros(len(packets.stamps), bool)
-        wanted[packets.packet_of[numbers]] = True
-        source, position = self._demux(container, stream), -1
+    def _only_needed(self, numbers: Array, stream: VideoStream, decoder: VideoCodecContext) -> Iterator[Any]:
+        wanted = set(self._packets.packet_of[numbers].tolist())
+        can_seek = stream.container.format.name.startswith(_SEEKS_EXACTLY)
+        can_skip = decoder.name in _SKIPS_UNREFERENCED
+        source: Iterator[tuple[int, Any]] = enumerate(self._demux(stream))
+        position = -1
         for first, last in self._runs(numbers):
-            if first - position > _SEEK_PAST_PACKETS and container.format.name.startswith(_SEEKS_EXACTLY):
-                try:
-                    container.seek(int(packets.stamps[first]), stream=stream)
-                except av.FFmpegError:
-                    return
-                source, position = self._demux(container, stream), -2
-            for packet in source:
-                position = position + 1 if position != -2 else self._position_of(packet, first)
-                if position < 0:
-                    return
+            if can_seek and first - position > _SEEK_PAST_PACKETS:
+                source = self._from(stream, first)
+            for position, packet in source:
                 if position >= first:
-                    if decoder.name in _SKIPS_UNREFERENCED:
-                        decoder.skip_frame = "DEFAULT" if wanted[position] else "NONREF"
+                    if can_skip:
+                        decoder.skip_frame = "DEFAULT" if position in wanted else "NONREF"
                     yield self._labelled(packet, position)
                 if position == last:
                     break
+            else:
+                return
             yield None
 
-    def _position_of(self, packet: Any, latest: int) -> int:
-        """Where a seek landed, or -1 if that is not shortly before ``latest``."""
+    def _from(self, stream: VideoStream, position: int) -> Iterator[tuple[int, Any]]:
+        """Packets with their positions, from this one or shortly before. None, if the seek goes astray."""
+        try:
+            _container_of(stream).seek(int(self._packets.stamps[position]), stream=stream)
+        except av.FFmpegError:
+            return
+        source = self._demux(stream)
+        packet = next(source, None)
+        landed = None if packet is None else self._position_of(packet, position)
+        if landed is not None:
+            yield from enumerate(itertools.chain([packet], source), landed)
+
+    def _position_of(self, packet: Any, latest: int) -> int | None:
+        """Where a seek landed, if that is shortly before ``latest``."""
         earliest = max(latest - 10_000, 0)
         found = np.flatnonzero(self._packets.stamps[earliest : latest + 1] == packet.pts)
-        return earliest + int(found[-1]) if len(found) else -1
+        return earliest + int(found[-1]) if len(found) else None
 
     def _runs(self, numbers: Array) -> list[tuple[int, int]]:
         """The stretches of packets to decode, each from a key frame to the last packet needed."""
         packets = self._packets
-        keys = np.flatnonzero(packets.is_key)
+        keys = packets.entries
         ends = packets.packet_of[numbers]
         key_number = np.maximum(np.searchsorted(keys, ends, "right") - 1, 0)
         # In an open group, a frame shown before its key frame also needs the group before.
-        key_number -= (packets.frame_of[keys[key_number]] > numbers) & (key_number > 0)
+        leads_its_key = packets.frame_of[keys[key_number]] > numbers
+        key_number = np.where(leads_its_key, np.maximum(key_number - 1, 0), key_number)
         runs: list[tuple[int, int]] = []
         for first, last in sorted(zip(keys[key_number].tolist(), ends.tolist(), strict=True)):
             if runs and first <= runs[-1][1] + 1:
@@ -199,3 +228,8 @@ class VideoFile:
             else:
                 runs.append((first, last))
         return runs
+
+
+def _container_of(stream: VideoStream) -> InputContainer:
+    assert isinstance(stream.container, InputContainer)
+    return stream.container
