@@ -25,6 +25,7 @@ _PICTURE_WORD = re.compile(r"(?<![a-z])(scan|page|slide|fanart|backdrop|poster|c
 _FRAMES_WORD = re.compile(r"(^|[/_.-])(raw)?frames?([/_.\d-]|$)", re.I)
 _DATE = re.compile(r"20\d\d[-_.]?[01]\d[-_.]?[0-3]\d")
 _WIDEST_FRAME_STEP = 60
+_STRAY_SHARE = 0.1
 _LEAST_FRAMES = 10
 _PAIRS_COMPARED = 7
 _LEAST_CORRELATION = 0.6
@@ -43,9 +44,10 @@ def frame_files(folder: Path) -> list[Path]:
 def frame_names(names: Sequence[str]) -> list[str]:
     """The one numbered sequence among some file names. Optical flow, masks and the like give way to the pictures."""
     images = [name for name in names if is_image(name) and name[0] != "."]
-    usual = [name for name in images if suffix_of(name) in _USUAL_SUFFIXES]
     pictures = [name for name in images if not _DERIVED.search(name)]
-    return _sequence(usual) or _sequence(pictures) or _sequence(images)
+    if len(pictures) > _STRAY_SHARE * len(images):
+        images = pictures
+    return _sequence([name for name in images if suffix_of(name) in _USUAL_SUFFIXES]) or _sequence(images)
 
 
 def _sequence(names: Sequence[str]) -> list[str]:
@@ -56,7 +58,7 @@ def _sequence(names: Sequence[str]) -> list[str]:
         for number in _NUMBER.finditer(stem):
             by_pattern[stem[: number.start()], stem[number.end() :]].append((int(number[0]), name))
     longest = max(by_pattern.values(), key=len, default=[])
-    return [name for _, name in sorted(longest)] if len(longest) >= max(2, 0.9 * len(names)) else []
+    return [name for _, name in sorted(longest)] if len(longest) >= max(2, (1 - _STRAY_SHARE) * len(names)) else []
 
 
 def pattern_of(name: str) -> str:

@@ -70,6 +70,18 @@ def test_key_frames_are_preferred_keep_their_true_times_and_decode_alone(tmp_pat
     assert shown(path) == [(0, 0), (1.2, 12), (2.4, 24), (3, 30), (3.6, 36)]
 
 
+@pytest.mark.parametrize(("frames", "expected"), [(2, [0, 1]), (40, [5, 15, 25, 35]), (240, range(20, 240, 40))])
+def test_sparse_sampling_takes_a_few_frames_of_any_clip(tmp_path, frames, expected):
+    rows = shown(write(tmp_path / "a.mp4", numbered(frames)), fps=0.25, least_frames=4, exact=True)
+    assert rows == [(number / 10, number) for number in expected]
+
+
+def test_a_sampling_of_the_first_format_keeps_its_identity():
+    assert Sampling().as_stored() == {"fps": 1.0, "frames": None, "exact": False, "folder_fps": 25.0}
+    sparse = Sampling(fps=0.25, least_frames=4)
+    assert Sampling(**sparse.as_stored()) == sparse
+
+
 def test_a_held_frame_counts_for_as_long_as_it_shows(tmp_path):
     path = write(tmp_path / "vfr.mp4", numbered(14), stamps=[0, 1, 2, *range(30, 41)], bf="0")
     assert shown(path, exact=True) == [(0, 0), (1, 2), (2, 2), (3, 3), (4, 13)]
