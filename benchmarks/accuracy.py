@@ -6,47 +6,42 @@ from typing import Any
 
 import numpy as np
 
+from reelseek import Collection, Data, SearchOptions
 from reelseek.benchmarks.processes import scratch_folder
 from reelseek.benchmarks.retrieval_suite import recalls
 from reelseek.core.arrays import offsets_of, unit
-from reelseek.core.hardware import Hardware
 from reelseek.evaluate.datasets import load_dataset
-from reelseek.evaluate.retrieval import choose_bank, evaluate_captions, in_split, score
+from reelseek.evaluate.retrieval import caption_scores, choose_bank, in_split, score
 from reelseek.fusion.captions import CaptionSet, read_captions
-from reelseek.fusion.training import train_head
 from reelseek.fusion.words import STOP_WORDS, words_of
 from reelseek.search.scorer import PLAIN
-from reelseek.search.searcher import Searcher
-from reelseek.search.untrained import open_scorer
 from reelseek.store.shard import Entry, Video
 from reelseek.store.store import Store
 from reelseek.store.writer import ShardWriter
 from reelseek.train.options import RETRIEVAL_HEADS, TrainOptions
 from reelseek.verify.procedures import read_procedures
 
-_CPU = Hardware("cpu")
-
 
 def ablation(
     store: Path, annotations: Path, held_out: Path | None = None, features: str = "clip siglip clip,siglip"
 ) -> list[dict[str, Any]]:
     """R@1 on MSR-VTT 1k-A as each part of the untrained scorer is added, and on a fifth of HELD_OUT's test captions."""
-    opened, captions = Store(store), load_dataset("msrvtt-1ka", annotations)
+    searcher, captions = Collection(store, device="cpu").searcher, load_dataset("msrvtt-1ka", annotations)
+    opened = searcher.store
     tests = {"1ka": in_split(opened, captions, "test", None)}
     tests |= {"held_out": in_split(opened, read_captions(held_out), "test", None)[::5]} if held_out else {}
     everything = [caption for test in tests.values() for caption in test]
     rows = []
     for names in features.split():
-        for given in ("builtin", None):
-            source, bank = choose_bank(opened, given, captions, everything)
-            full = open_scorer(opened, _CPU, features=names.split(","), bank=bank)
-            steps = {"mean frame": PLAIN} if given else {}
+        options = SearchOptions(features=names)
+        for given in ("builtin", "training"):
+            source, bank = choose_bank(searcher.scorer(options), given, captions, everything)
+            full = searcher.scorer(options, bank)
+            steps = {"mean frame": PLAIN} if given == "builtin" else {}
             steps |= {"+ bias": replace(full.tuning, gain_weight=0), "+ frames": full.tuning}
             for step, tuning in steps.items():
-                scorer, row = (
-                    replace(full, tuning=tuning),
-                    dict[str, Any](features=names, step=step, bank=source * (tuning != PLAIN)),
-                )
+                scorer = replace(full, tuning=tuning)
+                row: dict[str, Any] = {"features": names, "step": step, "bank": "" if tuning == PLAIN else source}
                 for label, test in tests.items():
                     found = recalls(score(scorer, CaptionSet.of(test, list(scorer.features.values()))))
                     row |= {f"{label}_{name}": found[name] for name in ("r1", "r1_interval", "r5", "r10")}
@@ -57,7 +52,10 @@ def ablation(
 def fidelity(store: Path, captions: Path, feature: str = "clip") -> dict[str, Any]:
     """How far the tuned path moves vectors and plain R@1. STORE is one that `extraction --keep` made."""
     opened, listed, names = Store(store), read_captions(captions), (feature, f"{feature}-float32")
-    reports = [evaluate_captions(opened, listed, _CPU, split="all", plain=True, features=[name]) for name in names]
+    reports = [
+        Collection(store, device="cpu").evaluate(Data(captions=captions), split="all", plain=True, features=name)
+        for name in names
+    ]
     tuned, reference = (report.text_to_video.r1 for report in reports)
     ours, theirs = map(opened.feature, names)
     cosines = np.concatenate([np.sum(unit(ours.frames(n)[0]) * unit(theirs.frames(n)[0]), 1) for n in range(len(ours))])
@@ -84,9 +82,9 @@ def long_videos(store: Path, annotations: Path, count: int = 20, feature: str = 
                 seconds = np.concatenate([clip.seconds + start for clip, start in zip(clips, edges, strict=False)])
                 timing = {"duration_seconds": edges[-1], "seconds": seconds}
                 writer.add(Entry(Video(f"long{number}"), frames=frames, pooled=source.identity.pool(frames), **timing))
-        searcher, right, lengths = Searcher(open_scorer(joined, _CPU), _CPU), [], []
-        for member, query in enumerate(searcher.encode([caption.text for caption in test])):
-            [hit], (video, start, end) = searcher.hits("", query, 1), truth[member]
+        hits, right, lengths = Collection(scratch, device="cpu").search([caption.text for caption in test], k=1), [], []
+        for member, hit in enumerate(hits):
+            video, start, end = truth[member]
             right.append(hit.video_id == video and hit.start_seconds < end and start < hit.end_seconds)
             lengths.append(hit.end_seconds - hit.start_seconds)
     return {"first_hit_overlaps_percent": 100 * float(np.mean(right)), "median_span_seconds": float(np.median(lengths))}
@@ -125,9 +123,11 @@ def short_queries(
     for label, (path, videos, answers) in tasks.items():
         row: dict[str, Any] = {"queries": label, "count": len(answers)}
         for method in ("plain", "default"):
-            scorer = open_scorer(Store(path), _CPU, plain=method == "plain", features=features.split(","))
+            scorer = Collection(path, device="cpu").searcher.scorer(
+                SearchOptions(plain=method == "plain", features=features)
+            )
             first = next(iter(scorer.features.values()))
-            scores = scorer.score_all(scorer.read(list(answers), keep=True), first.keys[first.locate(videos)])
+            scores = caption_scores(scorer, list(answers), first.keys[first.locate(videos)])
             ranks = (
                 np.flatnonzero(np.isin(videos, right)[np.argsort(-each)]) + 1
                 for each, right in zip(scores, answers.values(), strict=True)
@@ -148,11 +148,11 @@ def heads(
     device: str = "auto",
 ) -> list[dict[str, Any]]:
     """Test R@1 of every head under each recipe, over several seeds."""
-    opened, listed, hardware, names = Store(store), read_captions(captions), Hardware(device), features.split(",")
+    videos, data, names = Collection(store, device=device), Data(captions=captions), features.split(",")
     rows: list[dict[str, Any]] = [
         {
             "head": label,
-            "r1": evaluate_captions(opened, listed, hardware, plain=plain, features=names[:1]).text_to_video.r1,
+            "r1": videos.evaluate(data, plain=plain, features=names[:1]).text_to_video.r1,
         }
         for label, plain in (("plain", True), ("untrained", False))
     ]
@@ -161,8 +161,8 @@ def heads(
             found, reports = [], []
             for seed in range(seeds):
                 options = TrainOptions(names, text.split(","), recipe, seed=seed)
-                reports.append(train_head(opened, listed, kind, "table-of-heads", options, hardware, overwrite=True))
-                found.append(evaluate_captions(opened, listed, hardware, model="table-of-heads").text_to_video)
+                reports.append(videos.train(data, head=kind, name="table-of-heads", options=options, overwrite=True))
+                found.append(videos.evaluate(data, model="table-of-heads").text_to_video)
             means = {
                 name: float(np.mean([getattr(each, name) for each in found])) for name in ("r1", "r5", "r10", "map")
             }

@@ -6,22 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from reelseek import Collection, Data
 from reelseek.benchmarks import published
 from reelseek.core.errors import ReelseekError
-from reelseek.core.hardware import Hardware
 from reelseek.core.metrics import xinfap
 from reelseek.core.names import without_video_suffix
 from reelseek.evaluate.datasets import keyed_lines, load_dataset
-from reelseek.evaluate.retrieval import RetrievalReport, evaluate_captions
+from reelseek.evaluate.retrieval import RetrievalReport
 from reelseek.evaluate.trec import read_avs_qrels, write_avs_xml, write_run
-from reelseek.extract.extraction import extract_videos
-from reelseek.extract.recipes import settle_recipes
-from reelseek.extract.sources import find_videos
-from reelseek.fusion.captions import keep_stored
-from reelseek.fusion.training import train_head
-from reelseek.search.searcher import Searcher
-from reelseek.search.untrained import aligned_features, open_scorer
-from reelseek.store.store import Store
+from reelseek.search.untrained import aligned_features
 from reelseek.train.options import TrainOptions
 
 
@@ -50,22 +43,22 @@ def retrieval(
     device: str = "auto",
 ) -> list[dict[str, Any]]:
     """Extract a dataset's videos, train heads where its training videos are there, and score its test split."""
-    hardware, opened, names = Hardware(device), Store(store, create=videos is not None), features.split(",")
+    collection = Collection(store, device=device)
     load_dataset(dataset, annotations)  # Fail on the annotations before hours of extraction.
     if videos is not None:
-        extract_videos(opened, find_videos([videos]), settle_recipes(opened, names, {}), hardware)
+        collection.extract(videos, features=features)
+    data, opened = Data(dataset=dataset, annotations=annotations, skip_missing=skip_missing), collection.store
     known = opened.video_names()
-    captions = load_dataset(dataset, annotations, lambda name: bool(known.candidates(name)))
-    captions = keep_stored(captions, opened) if skip_missing else captions
+    captions = data.read_captions(opened)
     rows = {}
     if aligned_features(opened):
-        rows["plain"] = recalls(evaluate_captions(opened, captions, hardware, plain=True))
-        rows["untrained"] = recalls(evaluate_captions(opened, captions, hardware))
+        rows["plain"] = recalls(collection.evaluate(data, plain=True))
+        rows["untrained"] = recalls(collection.evaluate(data))
     if any(known.candidates(video) for video in {caption.video for caption in captions if caption.split == "train"}):
         for head in filter(None, heads.split(",")):
             name = f"{dataset}-{head}-{recipe}"
-            train_head(opened, captions, head, name, TrainOptions(recipe=recipe), hardware, overwrite=False)
-            rows[head] = recalls(evaluate_captions(opened, captions, hardware, model=name))
+            collection.train(data, head=head, name=name, options=TrainOptions(recipe=recipe))
+            rows[head] = recalls(collection.evaluate(data, model=name))
     for method, figures in published.RETRIEVAL[dataset].items():
         rows[f"{method}, published"] = dict(zip(("r1", "r5", "r10"), figures, strict=True))
     return [{"method": method, **figures} for method, figures in rows.items()]
@@ -84,10 +77,11 @@ def avs(
     queries = {topic: text for topic, text in keyed_lines(topics) if topic.isdigit() and text}
     if not queries:
         raise ReelseekError(f"No lines of 'number query' in '{topics}'.")
-    searcher = Searcher(open_scorer(Store(store), Hardware(device), model=model), Hardware(device))
+    collection = Collection(store, device=device)
+    collection.search("warm up", model=model)
     started, rankings = time.perf_counter(), {}
-    for (topic, text), query in zip(queries.items(), searcher.encode(list(queries.values())), strict=True):
-        hits = searcher.hits(text, query, 1000, exact=True)
+    for topic, text in queries.items():
+        hits = collection.search(text, k=1000, model=model, exact=True)
         rankings[topic] = [(without_video_suffix(hit.video_id).rpartition("/")[2], hit.score) for hit in hits]
     if run.suffix.lower() == ".xml":
         write_avs_xml(run, rankings.items(), (time.perf_counter() - started) / len(queries), team)

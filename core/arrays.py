@@ -51,3 +51,18 @@ def slices(total: int, size: int) -> Iterator[slice]:
 def lowest_cosine(first: Array, second: Array) -> float:
     """Between rows in the same place."""
     return float(np.sum(unit(first) * unit(second), -1).min()) if first.shape == second.shape else 0.0
+
+
+def ranks_in_groups(labels: Array) -> Array:
+    """For each item, how many before it have the same label."""
+    order = np.argsort(labels, kind="stable")
+    ranks = np.empty(len(labels), int)
+    ranks[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
+    return ranks
+
+
+def top_places(scores: Array, count: int) -> Array:
+    """The columns of each row's ``count`` highest scores, best first."""
+    count = min(count, scores.shape[1])
+    places = np.argpartition(scores, -count, axis=1)[:, -count:]
+    return np.take_along_axis(places, np.argsort(-np.take_along_axis(scores, places, 1), 1, kind="stable"), 1)

@@ -15,6 +15,7 @@ from reelseek.core.tables import write_csv
 from reelseek.fusion.heads.sides import Laff
 from reelseek.fusion.trained_head import ROWS_A_BATCH, TrainedHead, moved, take
 from reelseek.search.scorer import Scorer
+from reelseek.store.feature import keys_of
 from reelseek.store.segments import whole
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Attention:
-    """One side's ``(items, features)`` weights, averaged over heads. Each row sums to 1."""
+    """One side's ``(items, features)`` weights, averaged over LAFF's spaces. Each row sums to 1."""
 
     features: list[str]
     items: list[str]
@@ -67,11 +68,11 @@ class Explanation:
 
 
 def has_attention(scorer: Scorer) -> bool:
-    return scorer.head is not None and isinstance(scorer.head.head.video, Laff)
+    return isinstance(scorer.head, TrainedHead) and isinstance(scorer.head.network.video, Laff)
 
 
 def _attending(scorer: Scorer) -> TrainedHead:
-    if scorer.head is None or not has_attention(scorer):
+    if not isinstance(scorer.head, TrainedHead) or not has_attention(scorer):
         raise ReelseekError("Only laff, laff-ml and attention-free heads weigh their features.")
     return scorer.head
 
@@ -84,14 +85,21 @@ def _weights(head: TrainedHead, side: Any, inputs: list[Any]) -> Array:
 def video_attention(scorer: Scorer, keys: Array, ids: Sequence[str]) -> Attention:
     head = _attending(scorer)
     batches = (head.video_inputs(scorer.features, whole(keys[part])) for part in slices(len(keys), ROWS_A_BATCH))
-    weights = np.concatenate([_weights(head, head.head.video, inputs) for inputs in batches])
-    return Attention([each.name for each in head.head.config.video], list(ids), weights)
+    weights = np.concatenate([_weights(head, head.network.video, inputs) for inputs in batches])
+    return Attention(head.feature_names, list(ids), weights)
 
 
 def text_attention(scorer: Scorer, texts: Sequence[str], *, keep: bool) -> Attention:
     head = _attending(scorer)
-    read = scorer.reader.read(head.text_inputs, texts, keep=keep)
-    batches = (take(list(read.values()), part) for part in slices(len(texts), ROWS_A_BATCH))
-    return Attention(
-        list(read), list(texts), np.concatenate([_weights(head, head.head.text, each) for each in batches])
-    )
+    inputs = head.reader.read(head.text_inputs, texts, keep=keep)
+    batches = (take(inputs, part) for part in slices(len(texts), ROWS_A_BATCH))
+    weights = np.concatenate([_weights(head, head.network.text, batch) for batch in batches])
+    return Attention([each.name for each in head.text_inputs], list(texts), weights)
+
+
+def attention_of_match(scorer: Scorer, video_id: str, text: str) -> tuple[dict[str, float], dict[str, float]]:
+    """Each side's weights for one video and one query, or none where the head does not weigh that video."""
+    keys = keys_of([video_id])
+    if not has_attention(scorer) or any(feature.find(keys)[0] < 0 for feature in scorer.features.values()):
+        return {}, {}
+    return video_attention(scorer, keys, [video_id]).row(0), text_attention(scorer, [text], keep=False).row(0)

@@ -7,17 +7,20 @@ from pathlib import Path
 import numpy as np
 
 from reelseek.core import metrics
+from reelseek.core.arrays import Array, slices
 from reelseek.core.errors import ReelseekError
-from reelseek.core.hardware import Hardware
-from reelseek.evaluate.trec import write_qrels, write_run
+from reelseek.evaluate.trec import qrels_beside, write_qrels, write_run
 from reelseek.fusion.captions import Caption, CaptionSet, split_name
-from reelseek.search.query_bank import FEWEST_QUERIES, as_bank, generic_bank, read_bank
+from reelseek.search.options import SearchOptions
+from reelseek.search.pipeline import score_matrix
+from reelseek.search.query_bank import FEWEST_QUERIES, as_bank, generic_bank, read_bank, users_bank
 from reelseek.search.scorer import Scorer
-from reelseek.search.untrained import open_scorer, users_bank
+from reelseek.search.searcher import Searcher
 from reelseek.store.models import read_record
 from reelseek.store.store import Store
 
 _RUN_DEPTH = 1000
+_TEXTS_A_BLOCK = 8192
 
 
 @dataclass(frozen=True)
@@ -56,60 +59,71 @@ def in_split(store: Store, captions: Sequence[Caption], split: str | None, model
 
 
 def choose_bank(
-    store: Store, given: str | None, captions: Sequence[Caption], scored: Sequence[Caption]
+    scorer: Scorer, given: str | None, captions: Sequence[Caption], scored: Sequence[Caption]
 ) -> tuple[str, list[str]]:
-    """The user's bank, else the training captions, else the built-in one. Scored captions are taken out."""
-    texts, videos = {caption.text for caption in scored}, {caption.video for caption in scored}
-    built_in = "built-in", [query for query in generic_bank() if query not in texts]
-    if given == "builtin":
-        return built_in
-    if own := read_bank(given) if given else users_bank(store):
-        if len(own := [query for query in own if query not in texts]) < FEWEST_QUERIES:
-            raise ReelseekError("The query bank is made of the captions being scored. Give it other queries.")
-        return "user's", own
-    training = as_bank(
-        [c.text for c in captions if c.split == "train" and c.video not in videos and c.text not in texts]
-    )
-    return ("training captions", training) if len(training) >= 10 * FEWEST_QUERIES else built_in
+    """What the bank is, and its queries less any scored caption. By default it is the one that search uses."""
+    if given == "training":
+        videos = {caption.video for caption in scored}
+        source = "training captions"
+        bank = as_bank([c.text for c in captions if c.split == "train" and c.video not in videos])
+    elif given is not None:
+        source, bank = "built-in" if given == "builtin" else "user's", read_bank(given)
+    elif scorer.head is not None:
+        source, bank = "the model's", list(scorer.bank)
+    else:
+        source, bank = "user's" if users_bank(scorer.store) else "built-in", list(scorer.bank)
+    texts = {caption.text for caption in scored}
+    bank = [query for query in bank if query not in texts]
+    if len(bank) >= FEWEST_QUERIES:
+        return source, bank
+    if source == "the model's":
+        return "built-in", generic_bank()
+    raise ReelseekError(f"The query bank needs {FEWEST_QUERIES} queries that are not among the captions being scored.")
 
 
 def evaluate_captions(
-    store: Store,
+    searcher: Searcher,
     captions: Sequence[Caption],
-    hardware: Hardware,
+    options: SearchOptions,
     *,
     split: str | None = None,
-    model: str | None = None,
-    plain: bool = False,
-    features: Sequence[str] = (),
     query_bank: str | None = None,
     trec_run: Path | None = None,
 ) -> RetrievalReport:
-    scored = in_split(store, captions, split, model)
-    own_bank = plain or (model is not None and query_bank is None)
-    source, bank = ("the model's", None) if own_bank else choose_bank(store, query_bank, captions, scored)
-    scorer = open_scorer(store, hardware, model=model, plain=plain, features=features, bank=bank)
-    matched = CaptionSet.of(scored, list(scorer.features.values()))
-    if model and bank is None and scorer.tuning.bias_weight:
-        # A training caption may be word for word a test caption.
-        texts = set(matched.texts)
-        scorer = open_scorer(
-            store, hardware, model=model, bank=[q for q in scorer.bank if q not in texts] or generic_bank()
-        )
+    """Of ``options``, those count that choose the scorer."""
+    store, model = searcher.store, options.model
+    scored, scorer = in_split(store, captions, split, model), searcher.scorer(options)
+    matched, source = CaptionSet.of(scored, list(scorer.features.values())), "none"
+    if scorer.tuning.bias_weight:
+        source, bank = choose_bank(scorer, query_bank, captions, scored)
+        scorer = scorer if bank == scorer.bank else searcher.scorer(options, bank)
+    elif query_bank is not None:
+        raise ReelseekError("--query-bank sets the bias, which --plain and the paper's recipe do without.")
     seen = len(set(read_record(store, model)["seen"]).intersection(matched.ids)) if model else 0
-    return score(scorer, matched, source if scorer.tuning.bias_weight else "none", seen, trec_run)
+    return score(scorer, matched, source, seen, trec_run)
+
+
+def caption_scores(scorer: Scorer, texts: Sequence[str], keys: Array) -> Array:
+    blocks = (scorer.encode(texts[part], keep=True) for part in slices(len(texts), _TEXTS_A_BLOCK))
+    return score_matrix(scorer, blocks, keys)
 
 
 def score(
     scorer: Scorer, matched: CaptionSet, bank: str = "", seen: int = 0, trec_run: Path | None = None
 ) -> RetrievalReport:
-    scores = scorer.score_all(scorer.read(matched.texts, keep=True), matched.keys)
+    scores = caption_scores(scorer, matched.texts, matched.keys)
     if trec_run:
         orders = (np.argsort(-row, kind="stable")[:_RUN_DEPTH] for row in scores)
         ranked = (
             (f"q{n + 1}", [(matched.ids[v], float(scores[n, v])) for v in order]) for n, order in enumerate(orders)
         )
         write_run(trec_run, ranked)
-        write_qrels(Path(f"{trec_run}.qrels"), ((f"q{n + 1}", matched.ids[v]) for n, v in enumerate(matched.video_of)))
-    directions = (metrics.text_to_video(scores, matched.video_of), metrics.video_to_text(scores, matched.video_of))
-    return RetrievalReport(*directions, len(matched.ids), list(scorer.features), bank, seen)
+        write_qrels(qrels_beside(trec_run), ((f"q{n + 1}", matched.ids[v]) for n, v in enumerate(matched.video_of)))
+    return RetrievalReport(
+        text_to_video=metrics.text_to_video(scores, matched.video_of),
+        video_to_text=metrics.video_to_text(scores, matched.video_of),
+        videos=len(matched.ids),
+        features=list(scorer.features),
+        bank=bank,
+        seen_in_training=seen,
+    )

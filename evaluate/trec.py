@@ -28,6 +28,10 @@ def write_run(path: Path, rankings: Iterable[Ranking]) -> None:
             )
 
 
+def qrels_beside(run: Path) -> Path:
+    return Path(f"{run}.qrels")
+
+
 def write_qrels(path: Path, relevant: Iterable[tuple[str, str]]) -> None:
     write_bytes(path, "".join(f"{topic} 0 {_one_word(name)} 1\n" for topic, name in relevant).encode())
 

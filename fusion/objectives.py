@@ -12,7 +12,8 @@ from reelseek.core.arrays import Array, groups_of, slices
 from reelseek.core.metrics import text_to_video_ranks
 from reelseek.fusion.captions import CaptionSet
 from reelseek.fusion.losses import contrastive, hardest_negative
-from reelseek.fusion.trained_head import moved, take
+from reelseek.fusion.trained_head import TrainedHead, moved, take
+from reelseek.search.pipeline import score_matrix
 from reelseek.search.scorer import Scorer
 from reelseek.store.segments import whole
 from reelseek.train.loop import Epoch, Objective
@@ -30,13 +31,12 @@ class RetrievalObjective(Objective):
 
     def __init__(self, scorer: Scorer, train: CaptionSet, val: CaptionSet) -> None:
         super().__init__()
-        assert scorer.head is not None
-        self.head, self._scorer, self._val, self._video_of = scorer.head.head, scorer, val, train.video_of
-        self.register_buffer("blend", torch.zeros((), device=scorer.head.device))
-        read = scorer.reader.read(scorer.head.text_inputs, train.texts, keep=True)
-        self._texts = moved([read[each.name] for each in scorer.head.text_inputs], scorer.head.device)
-        self._videos = moved(scorer.head.video_inputs(scorer.features, whole(train.keys)), scorer.head.device)
-        self._val_texts = scorer.read(val.texts, keep=True)
+        head = scorer.head
+        assert isinstance(head, TrainedHead)
+        self.head, self._scorer, self._val, self._video_of = head.network, scorer, val, train.video_of
+        self.register_buffer("blend", torch.zeros((), device=head.device))
+        self._texts = moved(head.reader.read(head.text_inputs, train.texts, keep=True), head.device)
+        self._videos = moved(head.video_inputs(scorer.features, whole(train.keys)), head.device)
 
     def _embed(self, captions: Array, videos: Array) -> tuple[Tensor, Tensor]:
         device = self.blend.device
@@ -48,11 +48,11 @@ class RetrievalObjective(Objective):
 
     def validate(self, epoch: int) -> float:
         """Mean reciprocal rank at the head's best share of the score. At the start, the untrained scorer has it all."""
-        blends = (1.0,) if not self._scorer.weights else BLENDS if epoch else (0.0,)
-        found = {}
-        for blend in blends:
+        blends: tuple[float, ...] = BLENDS if epoch else (0.0,)
+        queries, found = self._scorer.encode(self._val.texts, keep=True), {}
+        for blend in blends if self._scorer.shares else (1.0,):
             self.blend.fill_(blend)
-            scores = self.scorer().score_all(self._val_texts, self._val.keys)
+            scores = score_matrix(self.scorer(), [queries], self._val.keys)
             found[blend] = float(np.mean(1 / text_to_video_ranks(scores, self._val.video_of)))
         self.blend.fill_(max(found, key=lambda blend: found[blend]))
         return max(found.values())
@@ -78,7 +78,8 @@ class PaperRecipe(RetrievalObjective):
 
     def forward(self, captions: Array) -> Tensor:
         owners = self._video_of[captions]
-        return hardest_negative(*self._embed(captions, owners), torch.from_numpy(owners).to(self.blend.device))
+        texts, videos = self._embed(captions, owners)
+        return hardest_negative(texts, videos, torch.from_numpy(owners).to(self.blend.device))
 
     def rate_factor(self, history: Sequence[Epoch], progress: float) -> float:
         """Times 0.99 each epoch, and halved on every third epoch running without a better score."""

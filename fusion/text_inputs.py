@@ -12,16 +12,17 @@ from torch import Tensor
 
 from reelseek.core.arrays import Array
 from reelseek.core.errors import ReelseekError, unknown
-from reelseek.core.hardware import Hardware
 from reelseek.extract.encoders.spec import PRESETS, Spec
+from reelseek.extract.encoders.trust import trust_encoder
+from reelseek.fusion.bert import bert_text
 from reelseek.fusion.words import STOP_WORDS, padded, read_word_vectors, vocabulary, words_of
-from reelseek.search.text_vectors import TextVectors, aligned_text, bert_text, encoder_text
+from reelseek.search.text_vectors import TextSides
 from reelseek.store.store import Store
 
 BERT = "google-bert/bert-base-uncased"
 GRU_START, GRU_END, GRU_UNKNOWN, GRU_FIRST_WORD = 1, 2, 3, 4
 _MOST_WORD_VECTORS = 50_000
-_TEXT_ENCODERS = ("clip", "siglip")
+_TEXT_ENCODERS = ("clip", "siglip", "siglip2")
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ def parse_text_inputs(store: Store, names: Sequence[str], texts: Sequence[str]) 
         elif text in _TEXT_ENCODERS:
             inputs.append(TextInput(text, "encoder", PRESETS[text]))
         elif kind == "bert":
+            trust_encoder(Spec("transformers", argument or BERT))
             inputs.append(TextInput(kind, "bert", argument or BERT))
         elif text in ("bow", "gru"):
             if not (words := vocabulary(texts, stop_words=text == "gru")):
@@ -80,26 +82,18 @@ def parse_text_inputs(store: Store, names: Sequence[str], texts: Sequence[str]) 
 class TextReader:
     """Turns texts into each input's tensor: float16 vectors, or word numbers padded with 0."""
 
-    def __init__(self, store: Store, hardware: Hardware) -> None:
-        self._store = store
-        # Keyed by identity too, since a feature may be removed and made anew under a long-lived reader.
-        self._aligned = cache(lambda feature, _identity: aligned_text(store, feature, hardware))
-        self._encoder = cache(lambda name, spec: encoder_text(store, name, Spec.parse(spec), "", hardware))
-        self._bert = cache(lambda model: bert_text(model, hardware))
+    def __init__(self, text_sides: TextSides) -> None:
+        self._sides = text_sides
+        self._bert = cache(lambda model: bert_text(model, text_sides))
 
-    def read(self, inputs: Sequence[TextInput], texts: Sequence[str], *, keep: bool) -> dict[str, Tensor]:
-        arrays = {}
-        for each in inputs:
-            if each.source:
-                vectors = self._vectors(each)
-                arrays[each.name] = vectors.kept(texts) if keep else vectors.fresh(texts)
-            else:
-                arrays[each.name] = padded([each.word_numbers(text) for text in texts])
-        return {name: torch.from_numpy(array) for name, array in arrays.items()}
+    def read(self, inputs: Sequence[TextInput], texts: Sequence[str], *, keep: bool) -> list[Tensor]:
+        return [torch.from_numpy(self._read(each, texts, keep)) for each in inputs]
 
-    def _vectors(self, each: TextInput) -> TextVectors:
-        if each.kind == "bert":
-            return self._bert(each.source)
+    def _read(self, each: TextInput, texts: Sequence[str], keep: bool) -> Array:
+        if each.kind == "aligned":
+            return self._sides.of_feature(self._sides.store.feature(each.source)).encode(texts, keep=keep)
         if each.kind == "encoder":
-            return self._encoder(each.name, each.source)
-        return self._aligned(each.source, repr(self._store.identity(each.source)))
+            return self._sides.of_encoder(each.name, each.source).encode(texts, keep=keep)
+        if each.kind == "bert":
+            return self._bert(each.source).encode(texts, keep=keep)
+        return padded([each.word_numbers(text) for text in texts])

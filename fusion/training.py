@@ -9,14 +9,15 @@ from reelseek.core.arrays import Array
 from reelseek.core.errors import ReelseekError, abridge
 from reelseek.core.hardware import Hardware
 from reelseek.fusion.captions import Caption, CaptionSet, check_splits, with_validation
-from reelseek.fusion.heads.head import Head, HeadConfig
+from reelseek.fusion.heads.head import HeadConfig, HeadNetwork
 from reelseek.fusion.heads.inputs import InputShape
 from reelseek.fusion.objectives import DefaultRecipe, PaperRecipe
 from reelseek.fusion.text_inputs import GRU_FIRST_WORD, TextInput, TextReader, parse_text_inputs
-from reelseek.fusion.trained_head import TrainedHead
+from reelseek.fusion.trained_head import TrainedHead, scorer_with
 from reelseek.search.query_bank import FEWEST_QUERIES, as_bank, generic_bank
-from reelseek.search.scorer import PLAIN, Scorer, Tuning
-from reelseek.search.untrained import aligned_features, open_scorer
+from reelseek.search.scorer import PLAIN, Tuning
+from reelseek.search.text_vectors import TextSides
+from reelseek.search.untrained import aligned_features, untrained_scorer
 from reelseek.store.feature import Feature
 from reelseek.store.store import Store
 from reelseek.train.loop import fit, training_device
@@ -46,7 +47,7 @@ def covering_features(store: Store, names: Sequence[str], chosen: Sequence[str])
         return [store.feature(name) for name in dict.fromkeys(chosen)]
     ordered = [store.feature(name) for name in dict.fromkeys([*aligned_features(store), *store.feature_names()])]
     if not ordered:
-        raise ReelseekError("The store has no features yet. Run `reelseek extract` or `reelseek import`.")
+        raise ReelseekError(f"The store has no features yet. Run {store.command('extract VIDEOS')}, or import some.")
     return [feature for feature in ordered if all(map(feature.names.candidates, set(names)))] or ordered[:1]
 
 
@@ -70,27 +71,24 @@ def train_head(
         return slot.finished
     aligned = [feature.name for feature in features if feature.identity.text_aligned]
     inputs, word_vectors = parse_text_inputs(store, options.text or [*aligned, "bow"], train.texts)
-    reader, paper = TextReader(store, hardware), options.recipe == "paper"
+    text_sides, paper = TextSides(store, hardware.each_device()[0]), options.recipe == "paper"
+    reader = TextReader(text_sides)
     torch.manual_seed(options.seed)
-    head = Head(_configure(kind, features, train, inputs, word_vectors, reader, options))
-    _start_word_tables(head, inputs, word_vectors)
-    trained = TrainedHead(head.to(training_device(hardware)), inputs)
+    network = HeadNetwork(_configure(kind, features, train, inputs, word_vectors, reader, options))
+    _start_word_tables(network, inputs, word_vectors)
+    head = TrainedHead(network.to(training_device(hardware)), inputs, reader)
     bank = as_bank(train.texts)
     bank = bank if len(bank) >= FEWEST_QUERIES else bank + generic_bank()
-    weights = (
-        open_scorer(store, hardware, features=aligned, bank=bank, reader=reader).weights
-        if aligned and not paper
-        else {}
-    )
-    scorer = Scorer(name, store, reader, weights, PLAIN if paper else Tuning(), bank, trained)
+    shares = untrained_scorer(text_sides, aligned, bank=bank).shares if aligned and not paper else {}
+    scorer = scorer_with(head, name, text_sides, shares, PLAIN if paper else Tuning(), bank)
     objective = (PaperRecipe if paper else DefaultRecipe)(scorer, train, val, options)
     history = fit(
         objective, hardware, slot.checkpoint, epochs=objective.epochs, patience=objective.patience, seed=options.seed
     )
     identities |= {each.source: asdict(store.identity(each.source)) for each in inputs if each.kind == "aligned"}
-    details = {"features": identities, "aligned": dict(weights), "bank": bank}
-    details |= {"tuning": asdict(objective.scorer().tuning), "seen": train.ids + val.ids, **trained.to_json()}
-    return slot.save("retrieval", details, head.state_dict(), history)
+    details = {"features": identities, "aligned": dict(shares), "bank": bank}
+    details |= {"tuning": asdict(objective.scorer().tuning), "seen": train.ids + val.ids, **head.to_json()}
+    return slot.save("retrieval", details, network.state_dict(), history)
 
 
 def _configure(
@@ -116,7 +114,7 @@ def _configure(
             words = len(each.words) + (GRU_FIRST_WORD if each.kind == "gru" else 1)
             text.append(InputShape(each.name, each.kind, word_width, words))
         else:
-            dim = reader.read([each], train.texts[:1], keep=True)[each.name].shape[1]
+            dim = reader.read([each], train.texts[:1], keep=True)[0].shape[1]
             text.append(
                 InputShape(each.name, "bert" if each.kind == "bert" else "vector", dim, tiled=each.name == tiled)
             )
@@ -139,12 +137,12 @@ def _frame_features(features: Sequence[Feature], train: CaptionSet, options: Tra
 
 
 @torch.no_grad()
-def _start_word_tables(head: Head, inputs: Sequence[TextInput], word_vectors: Array | None) -> None:
+def _start_word_tables(network: HeadNetwork, inputs: Sequence[TextInput], word_vectors: Array | None) -> None:
     """Word vectors fill their own frozen table, and start the GRU's."""
     if word_vectors is None:
         return
     row_of = {word: row for each in inputs if each.kind == "w2v" for row, word in enumerate(each.words)}
-    for each, layer in zip(inputs, head.text.readers, strict=True):
+    for each, layer in zip(inputs, network.text.readers, strict=True):
         if each.kind in ("w2v", "gru"):
             known = {number: row_of[word] for word, number in each.number_of.items() if word in row_of}
             layer.state_dict()["table"][list(known)] = torch.from_numpy(word_vectors[list(known.values())])

@@ -1,1 +1,1 @@
-"""FAISS indexes that keep themselves up to date, and search through them."""
+"""FAISS indexes over NumPy arrays, which keep themselves up to date."""

@@ -1,22 +1,19 @@
-"""Filling a layer from the store, a chunk at a time."""
+"""Making a layer from a corpus, a chunk at a time."""
 
 from collections.abc import Iterator
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from reelseek.core.arrays import Array, slices
 from reelseek.core.hardware import reuse_freed_memory
-from reelseek.core.progress import task
+from reelseek.index.corpus import ROW, Corpus, with_last_column
 from reelseek.index.gpu import has_gpu_support
-from reelseek.index.layer import Layer
+from reelseek.index.layer import Chunk, Layer
 from reelseek.index.projection import fit_projection
-from reelseek.index.recall import Truth
-from reelseek.index.space import ROW, Space, stamps_of, with_last_column
+from reelseek.index.truth import Truth
 
-EXACT_UP_TO_VALUES = 8 << 20
-"""An exact search of this many values takes about a millisecond."""
+FLAT_UP_TO_VALUES = 8 << 20
+"""A flat search of this many values takes about a millisecond."""
 
 _FAST_SCAN_FROM_VALUES = 32 << 20
 _VALUES_A_CHUNK = 4 << 20
@@ -24,57 +21,47 @@ _SAMPLE_VALUES = 32 << 20
 _TUNING_QUERIES = 200
 
 
-def embed_rows(space: Space, segments: Array) -> Iterator[tuple[Array, Tensor]]:
-    """Chunks of table rows with their vectors, bias included."""
+def chunks_of(corpus: Corpus, segments: Array, dim: int) -> Iterator[Chunk]:
     reuse_freed_memory()
-    dim = space.embed(segments[:1]).shape[1]
     for part in slices(len(segments), _VALUES_A_CHUNK // dim + 1):
-        vectors = space.embed(segments[part])
-        bias, rows = space.bias(vectors), np.empty(len(vectors), ROW)
+        vectors = corpus.embed(segments[part])
+        rows = np.empty(len(vectors), ROW)
         rows[["key", "start", "end"]] = segments[part]
-        rows["stamp"], rows["bias"] = stamps_of(space, rows["key"]), bias.numpy()
-        yield rows, with_last_column(vectors, -bias)
+        rows["stamp"], rows["bias"] = corpus.stamps(rows["key"]), corpus.bias(vectors)
+        yield rows, with_last_column(vectors, -rows["bias"])
 
 
-def fill(layer: Layer, truth: Truth | None, chunks: Iterator[tuple[Array, Tensor]], total: int) -> None:
-    tables = [layer.rows]
-    with task("Indexing", total, "segments") as advance:
-        for rows, vectors in chunks:
-            if truth:
-                truth.observe(vectors, layer.index.ntotal)
-            layer.add(vectors)
-            tables.append(rows)
-            advance(len(rows), "")
-    layer.rows = np.concatenate(tables)
-
-
-def build(space: Space, segments: Array, factory: str | None, *, measure: bool) -> tuple[Layer, Truth | None, str]:
-    """A new layer, its truth unless it is exact and need not be measured, and its FAISS factory string."""
-    dim = space.embed(segments[:1]).shape[1] + 1
-    exact = factory == "Flat" or (factory is None and len(segments) * dim <= EXACT_UP_TO_VALUES)
-    random, truth = np.random.default_rng(0), None
-    if measure or not exact:
-        queries = with_last_column(space.weighted(space.sample_queries()), 1.0)
-        queries = queries[random.permutation(len(queries))]
-        held_out = min(_TUNING_QUERIES, (len(queries) + 1) // 2)
-        truth = Truth.of(queries[:held_out])
-    if exact:
-        layer, factory = Layer.flat(dim), "Flat"
+def build(corpus: Corpus, factory: str | None, *, measure: bool) -> tuple[Layer, str]:
+    """A layer of the whole corpus, and its FAISS factory string. A flat one has a truth only with ``measure``."""
+    segments = corpus.segments(corpus.keys())
+    dim = corpus.embed(segments[:1]).shape[1] + 1
+    if factory == "Flat" or (factory is None and len(segments) * dim <= FLAT_UP_TO_VALUES):
+        empty, factory = Layer.flat(dim, _split_queries(corpus)[0] if measure else None), "Flat"
     else:
-        chosen = np.sort(random.permutation(len(segments))[: max(_SAMPLE_VALUES // dim, 16_384)])
-        sample = torch.cat([vectors for _, vectors in embed_rows(space, segments[chosen])])
-        projection = fit_projection(sample, queries[held_out:])
-        factory = factory or _choose_factory(len(segments), projection.for_videos.shape[1], len(sample))
-        layer = Layer.trained(factory, sample, projection)
-        del sample
-    fill(layer, truth, embed_rows(space, segments), len(segments))
-    return layer, truth, factory
+        empty, factory = _trained(corpus, segments, dim, factory)
+    return empty.extended(chunks_of(corpus, segments, dim), len(segments)), factory
+
+
+def _split_queries(corpus: Corpus) -> tuple[Truth, Array]:
+    """The sample queries that measure an index, and the others, which may shape it."""
+    queries = np.random.default_rng(0).permutation(with_last_column(corpus.sample_queries(), 1.0))
+    held_out = min(_TUNING_QUERIES, (len(queries) + 1) // 2)
+    return Truth.of(queries[:held_out]), queries[held_out:]
+
+
+def _trained(corpus: Corpus, segments: Array, dim: int, factory: str | None) -> tuple[Layer, str]:
+    truth, queries = _split_queries(corpus)
+    chosen = np.sort(np.random.default_rng(0).permutation(len(segments))[: max(_SAMPLE_VALUES // dim, 16_384)])
+    sample = np.concatenate([vectors for _, vectors in chunks_of(corpus, segments[chosen], dim)])
+    projection = fit_projection(sample, queries)
+    factory = factory or _choose_factory(len(segments), projection.for_videos.shape[1], len(sample))
+    return Layer.trained(factory, sample, projection, truth), factory
 
 
 def _choose_factory(rows: int, dim: int, sample: int) -> str:
     """Text queries must visit about a quarter of the lists, so at scale the speed of the scan decides.
 
-    Four-bit fast-scan codes are the quickest on a CPU, but do not exist on a GPU and cannot be memory-mapped.
+    Four-bit fast-scan codes are the quickest on a CPU, but do not exist on a GPU.
     """
     lists = min(2 ** round(np.log2(2 * np.sqrt(rows))), 2 ** int(np.log2(max(sample // 16, 1))))
     fast_scan = rows * dim > _FAST_SCAN_FROM_VALUES and not has_gpu_support()

@@ -4,9 +4,8 @@ import threading
 from functools import cache
 from typing import Any
 
-import faiss
-
 from reelseek.core.arrays import Array
+from reelseek.index.library import faiss
 
 GPU_KINDS = (faiss.IndexFlat, faiss.IndexFlatIP, faiss.IndexIVFFlat, faiss.IndexIVFScalarQuantizer)
 _MOST_ROWS_OR_LISTS = 2048

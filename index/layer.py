@@ -1,40 +1,27 @@
-"""One FAISS index with the table of what its rows are. Its files never change once written."""
+"""One FAISS index with the table of what its rows are."""
 
-import secrets
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
-from weakref import WeakValueDictionary
 
-import faiss
 import numpy as np
-import torch
-from safetensors.torch import load_file, save
-from torch import Tensor
 
 from reelseek.core.arrays import Array
 from reelseek.core.errors import ReelseekError, first_line
-from reelseek.core.files import atomic, write_bytes
+from reelseek.core.progress import task
+from reelseek.index.corpus import ROW
 from reelseek.index.gpu import GPU_KINDS, GpuCopies
+from reelseek.index.library import at_most_threads, faiss
 from reelseek.index.projection import Projection
-from reelseek.index.space import ROW
+from reelseek.index.truth import Truth
 
 _FILTERING_KINDS = (*GPU_KINDS, faiss.IndexIVFPQFastScan)
+_MOST_GRAPH_STEPS = 4096
 
-
-@contextmanager
-def _at_most_threads(count: int) -> Iterator[None]:
-    """A second thread does not speed up a lone query, and its spinning afterwards takes a core from torch."""
-    before = faiss.omp_get_max_threads()
-    faiss.omp_set_num_threads(min(count, before))
-    try:
-        yield
-    finally:
-        faiss.omp_set_num_threads(before)
+Chunk = tuple[Array, Array]
+"""Some table rows, and their vectors with the bias folded in."""
 
 
 @dataclass(frozen=True)
@@ -45,31 +32,37 @@ class Effort:
     fetch: int = 1
 
 
-@dataclass
+@dataclass(frozen=True)
 class Layer:
-    """Ids in ``index`` are row numbers. ``projection`` is ``None`` where vectors are held as they are."""
+    """Ids in ``index`` are row numbers. A layer never changes, so searches may share it.
+
+    Attributes:
+        projection: ``None`` where vectors are held as they are.
+        truth: ``None`` where its recall is not measured.
+    """
 
     index: Any
     rows: Array = field(default_factory=lambda: np.empty(0, ROW))
     projection: Projection | None = None
-    _setting: threading.Lock = field(default_factory=threading.Lock)
+    truth: Truth | None = None
+    _setting: threading.Lock = field(default_factory=threading.Lock, init=False)
 
     @classmethod
-    def flat(cls, dim: int) -> "Layer":
-        return cls(faiss.IndexFlatIP(dim))
+    def flat(cls, dim: int, truth: Truth | None = None) -> "Layer":
+        return cls(faiss.IndexFlatIP(dim), truth=truth)
 
     @classmethod
-    def trained(cls, factory: str, sample: Tensor, projection: Projection | None) -> "Layer":
-        vectors = projection.videos(sample) if projection else sample
+    def trained(cls, factory: str, sample: Array, projection: Projection, truth: Truth) -> "Layer":
+        vectors = projection.videos(sample)
         if "IDMap" in factory:
             raise ReelseekError("Leave IDMap out of the factory string: reelseek keeps the ids itself.")
         try:
-            layer = cls(
-                faiss.index_factory(vectors.shape[1], factory, faiss.METRIC_INNER_PRODUCT), projection=projection
-            )
+            index = faiss.index_factory(vectors.shape[1], factory, faiss.METRIC_INNER_PRODUCT)
+            layer = cls(index, projection=projection, truth=truth)
             if layer.lists:
                 layer.lists.cp.niter, layer.lists.cp.min_points_per_centroid = 6, 1
-            layer.index.train(vectors.numpy())
+            with at_most_threads():
+                index.train(vectors)
         except RuntimeError as error:
             cause = first_line(error).rpartition(": ")[2]
             raise ReelseekError(
@@ -77,42 +70,68 @@ class Layer:
             ) from error
         return layer
 
+    def extended(self, chunks: Iterable[Chunk], total: int) -> "Layer":
+        """A copy with ``total`` more rows."""
+        index, tables, truth = faiss.deserialize_index(faiss.serialize_index(self.index)), [self.rows], self.truth
+        with task("Indexing", total, "segments") as advance, at_most_threads():
+            for rows, vectors in chunks:
+                truth = truth.extended(vectors, index.ntotal) if truth else None
+                index.add(self.projection.videos(vectors) if self.projection else vectors)
+                tables.append(rows)
+                advance(len(rows), "")
+        return replace(self, index=index, rows=np.concatenate(tables), truth=truth)
+
     @cached_property
     def lists(self) -> Any:
         """The inverted lists, if it has any."""
         return faiss.try_extract_index_ivf(self.index)
 
+    @cached_property
+    def video_numbers(self) -> Array:
+        """A number for each row, counting up from 0, that only the rows of one video share."""
+        keys, stamps = self.rows["key"], self.rows["stamp"]
+        return np.cumsum(np.r_[False, (keys[1:] != keys[:-1]) | (stamps[1:] != stamps[:-1])], dtype=np.int32)
+
     @property
-    def is_exact(self) -> bool:
-        return self.projection is None and isinstance(self.index, faiss.IndexFlat)
+    def dim(self) -> int:
+        """The width of the vectors that it is given."""
+        return len(self.projection.centre) if self.projection else self.index.d
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether its scores are the true ones."""
+        return self.projection is None
 
     @property
     def most_probes(self) -> int:
-        return self.lists.nlist if self.lists else 4096 if isinstance(self.index, faiss.IndexHNSW) else 1
+        if self.lists:
+            return self.lists.nlist
+        return _MOST_GRAPH_STEPS if isinstance(self.index, faiss.IndexHNSW) else 1
 
-    def add(self, vectors: Tensor) -> None:
-        self.index.add((self.projection.videos(vectors) if self.projection else vectors).numpy())
-
-    def vectors(self, rows: Array) -> Tensor:
-        """Some rows of an exact layer."""
-        return torch.from_numpy(self.index.reconstruct_batch(rows))
+    def chunk(self, numbers: Array) -> Chunk:
+        """Some rows of a flat layer."""
+        with at_most_threads():
+            return self.rows[numbers], self.index.reconstruct_batch(numbers)
 
     @cached_property
     def _on_gpu(self) -> GpuCopies:
         return GpuCopies(self.index)
 
     def nearest(
-        self, queries: Tensor, count: int, probes: int, allowed: Array | None = None, gpu: int | None = None
+        self, queries: Array, count: int, probes: int, allowed: Array | None = None, gpu: int | None = None
     ) -> tuple[Array, Array]:
         """``(queries, count)`` scores and row numbers, padded with row -1. ``allowed`` has a bit for each row."""
         count, probes = min(count, len(self.rows)), min(probes, self.most_probes)
         if not count:
             return np.empty((len(queries), 0), np.float32), np.empty((len(queries), 0), np.int64)
-        vectors = (self.projection.queries(queries) if self.projection else queries).numpy()
+        vectors = self.projection.queries(queries) if self.projection else queries
         found = self._on_gpu.search(gpu, vectors, count, probes) if gpu is not None and allowed is None else None
-        with _at_most_threads(len(vectors)):
-            scores, rows = found or self._search_on_cpu(vectors, count, probes, allowed)
-        return scores + (queries @ self.projection.centre).numpy()[:, None] if self.projection else scores, rows
+        # A second thread does not speed up a lone query, and its spinning afterwards takes a core from the next.
+        with at_most_threads(len(vectors)):
+            scores, numbers = found or self._search_on_cpu(vectors, count, probes, allowed)
+        if self.projection:
+            scores += (queries @ self.projection.centre)[:, None]
+        return scores, numbers
 
     def _search_on_cpu(self, vectors: Array, count: int, probes: int, allowed: Array | None) -> tuple[Array, Array]:
         if type(self.index) in _FILTERING_KINDS:
@@ -125,32 +144,7 @@ class Layer:
         with self._setting:
             if self.most_probes > 1:
                 faiss.ParameterSpace().set_index_parameter(self.index, "nprobe" if self.lists else "efSearch", probes)
-            scores, rows = self.index.search(vectors, count)
-        return scores, rows if allowed is None else np.where(allowed[rows >> 3] >> (rows & 7) & 1, rows, -1)
-
-    def save(self, folder: Path) -> str:
-        name = secrets.token_hex(8)
-        with atomic(folder / f"{name}.faiss") as aside, aside.open("wb") as file:
-            faiss.write_index(self.index, faiss.PyCallbackIOWriter(file.write))
-        with atomic(folder / f"{name}.rows") as aside, aside.open("wb") as file:
-            np.save(file, self.rows)
-        if self.projection:
-            write_bytes(folder / f"{name}.projection", save(vars(self.projection)))
-        return name
-
-    @classmethod
-    def load(cls, folder: Path, name: str, *, writable: bool = False) -> "Layer":
-        """Memory-mapped and shared with whoever has it open, unless it is to be added to."""
-        if not writable and (shared := _open_layers.get(folder / name)):
-            return shared
-        rows = np.asarray(np.load(folder / f"{name}.rows", mmap_mode="r"))
-        maps = folder / f"{name}.projection"
-        projection = Projection(**load_file(maps)) if maps.exists() else None
-        index = faiss.read_index(str(folder / f"{name}.faiss"), 0 if writable else faiss.IO_FLAG_MMAP_IFC)
-        if index.ntotal != len(rows):
-            raise ValueError("an index and its table differ in length")
-        layer = cls(index, rows, projection)
-        return layer if writable else _open_layers.setdefault(folder / name, layer)
-
-
-_open_layers: WeakValueDictionary[Path, Layer] = WeakValueDictionary()
+            scores, numbers = self.index.search(vectors, count)
+        if allowed is not None:
+            numbers[np.unpackbits(allowed, bitorder="little")[numbers] == 0] = -1
+        return scores, numbers

@@ -7,8 +7,9 @@ reduction and quantisation should all keep small.
 
 from dataclasses import dataclass
 
-import torch
-from torch import Tensor
+import numpy as np
+
+from reelseek.core.arrays import Array
 
 _MOST_DIMS = 1024
 _SIMD_DIMS = 16
@@ -21,35 +22,43 @@ _UNSEEN_WEIGHT = 20
 class Projection:
     """``(q @ for_queries) . ((v - centre) @ for_videos)`` is ``q . v`` up to a constant for each query."""
 
-    centre: Tensor
-    for_videos: Tensor
-    for_queries: Tensor
+    centre: Array
+    for_videos: Array
+    for_queries: Array
 
-    def videos(self, vectors: Tensor) -> Tensor:
+    def videos(self, vectors: Array) -> Array:
         return (vectors - self.centre) @ self.for_videos
 
-    def queries(self, vectors: Tensor) -> Tensor:
+    def queries(self, vectors: Array) -> Array:
         return vectors @ self.for_queries
 
 
-def fit_projection(videos: Tensor, queries: Tensor) -> Projection:
-    centre = videos.mean(0)
-    basis = None
-    if videos.shape[1] > 2 * _MOST_DIMS:
-        # Wide vectors are first cut to their own main directions, which makes the rest cheap.
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(0)
-            basis = torch.svd_lowrank((videos - centre)[:16_384], q=2 * _MOST_DIMS, niter=1)[2]
-    spread, asked = (videos - centre, queries) if basis is None else ((videos - centre) @ basis, queries @ basis)
-    moment = (asked.T @ asked / len(asked)).double()
-    moment += torch.eye(len(moment)) * (_UNSEEN_WEIGHT * asked.var(0).mean() + 1e-9)
-    root = torch.linalg.cholesky(moment)
-    variances, directions = torch.linalg.eigh(root.T @ (spread.T @ spread).double() @ root)
-    needed = int((variances.flip(0).cumsum(0) < _KEPT_VARIANCE * variances.sum()).sum()) + 1
-    kept = directions.flip(1)[:, : min(-(-needed // _SIMD_DIMS) * _SIMD_DIMS, _MOST_DIMS)]
+def _main_directions(spread: Array, count: int) -> Array:
+    """An orthonormal basis, found by one round of subspace iteration from a random start."""
+    start = np.random.default_rng(0).standard_normal((spread.shape[1], count), np.float32)
+    return np.linalg.qr(spread.T @ (spread @ start))[0]
+
+
+def _maps(spread: Array, queries: Array) -> tuple[Array, Array]:
+    moment = (queries.T @ queries / len(queries)).astype(float)
+    moment += np.eye(len(moment)) * (_UNSEEN_WEIGHT * queries.var(0).mean() + 1e-9)
+    root = np.linalg.cholesky(moment)
+    variances, directions = np.linalg.eigh(root.T @ (spread.T @ spread) @ root)
+    needed = np.searchsorted(variances[::-1].cumsum(), _KEPT_VARIANCE * variances.sum()) + 1
+    kept = directions[:, ::-1][:, : min(int(np.ceil(needed / _SIMD_DIMS)) * _SIMD_DIMS, _MOST_DIMS)]
     # A rotation spreads the variance evenly over the dimensions, which all get the same number of bits.
-    turn = torch.randn(kept.shape[1], kept.shape[1], dtype=torch.float64, generator=torch.Generator().manual_seed(0))
-    kept = kept @ torch.linalg.qr(turn)[0]
-    maps = [(root @ kept).float(), torch.linalg.solve_triangular(root.T, kept, upper=True).float()]
-    for_videos, for_queries = maps if basis is None else [basis @ each for each in maps]
-    return Projection(centre, for_videos.contiguous(), for_queries.contiguous())
+    turn = np.random.default_rng(0).standard_normal((kept.shape[1], kept.shape[1]))
+    kept = kept @ np.linalg.qr(turn)[0]
+    return (root @ kept).astype(np.float32), np.linalg.solve(root.T, kept).astype(np.float32)
+
+
+def fit_projection(videos: Array, queries: Array) -> Projection:
+    centre = videos.mean(0)
+    spread = videos - centre
+    if videos.shape[1] <= 2 * _MOST_DIMS:
+        for_videos, for_queries = _maps(spread, queries)
+        return Projection(centre, for_videos, for_queries)
+    # Wide vectors are first cut to their own main directions, which makes the rest cheap.
+    basis = _main_directions(spread[:16_384], 2 * _MOST_DIMS)
+    for_videos, for_queries = _maps(spread @ basis, queries @ basis)
+    return Projection(centre, basis @ for_videos, basis @ for_queries)

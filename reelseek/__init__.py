@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from reelseek.extract.encoders.protocol import Encoder
     from reelseek.extract.sampling import Framing
     from reelseek.search.hits import Hit
+    from reelseek.search.options import SearchOptions
     from reelseek.train.options import TrainOptions
     from reelseek.verify.verifier import Verdict
 
@@ -27,6 +28,7 @@ __all__ = [
     "Framing",
     "Hit",
     "ReelseekError",
+    "SearchOptions",
     "TrainOptions",
     "Verdict",
     "show_progress",
@@ -38,9 +40,10 @@ _HOMES = {
     "Data": "api.data",
     "Encoder": "extract.encoders.protocol",
     "Framing": "extract.sampling",
-    "Hit": "index.hits",
+    "Hit": "search.hits",
     "ReelseekError": "core.errors",
-    "TrainOptions": "core.training_options",
+    "SearchOptions": "search.options",
+    "TrainOptions": "train.options",
     "Verdict": "verify.verifier",
     "show_progress": "core.progress",
 }

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from reelseek.core.arrays import Array, slices, unit
 from reelseek.core.errors import ReelseekError
@@ -15,8 +13,9 @@ from reelseek.core.progress import task
 from reelseek.extract.encoders.loading import load_encoder
 from reelseek.extract.encoders.spec import Spec
 from reelseek.index.lookup import Lookup
-from reelseek.index.upkeep import current_index
 from reelseek.search.likeness import Likeness
+from reelseek.search.options import SearchOptions
+from reelseek.search.pipeline import Pipeline
 from reelseek.store import segments as cut
 from reelseek.store.feature import Feature
 from reelseek.store.store import Store
@@ -45,10 +44,6 @@ class _Content(Likeness):
     blanks: Array
 
     @property
-    def name(self) -> str:
-        return f"content-{self.feature.name}"
-
-    @property
     def signature(self) -> str:
         return digest([super().signature, len(self.blanks)])
 
@@ -58,9 +53,9 @@ class _Content(Likeness):
         fresh = np.r_[True, np.sum(frames[1:] * frames[:-1], 1) < _REPEAT_COSINE]
         return frames[fresh & ((frames @ self.blanks.T).max(1, initial=0) < _BLANK_COSINE)]
 
-    def embed(self, segments: Array) -> Tensor:
+    def embed(self, segments: Array) -> Array:
         spans = segments[["key", "start", "end"]].tolist()
-        return torch.from_numpy(unit(np.array([self.pictures(*span).sum(0) for span in spans])))
+        return unit(np.array([self.pictures(*span).sum(0) for span in spans]))
 
 
 def _blank_vectors(store: Store, feature: Feature, hardware: Hardware) -> Array:
@@ -73,12 +68,16 @@ def _blank_vectors(store: Store, feature: Feature, hardware: Hardware) -> Array:
     return unit(encoder.encode(np.array(screens, np.uint8)))
 
 
-def find_duplicates(store: Store, feature: Feature, hardware: Hardware, least_overlap: float) -> list[Duplicate]:
+def find_duplicates(
+    store: Store, feature: Feature, hardware: Hardware, least_overlap: float, options: SearchOptions
+) -> list[Duplicate]:
     if not 0 < least_overlap <= 1:
         raise ReelseekError(f"--overlap must be above 0 and at most 1, not {least_overlap}.")
-    space = _Content(feature, _blank_vectors(store, feature, hardware))
+    space = _Content(
+        f"content-{feature.name}", store, {feature.name: feature}, _blank_vectors(store, feature, hardware)
+    )
     pictures, found = lru_cache(256)(space.pictures), []
-    for pair in _candidates(space, Lookup(space, current_index(store, space))):
+    for pair in _candidates(space, Pipeline(space, hardware).lookup(options)):
         shorter, longer = sorted(map(pictures, pair), key=len)
         overlap = float(np.mean((shorter @ longer.T).max(1) >= _SAME_PICTURE_COSINE)) if len(shorter) else 0.0
         if overlap >= least_overlap:

@@ -3,22 +3,34 @@
 import itertools
 import re
 from collections.abc import Sequence
-from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
 
 from reelseek.core.errors import ReelseekError
+from reelseek.core.files import read_json, write_json
 from reelseek.core.tables import read_list
+from reelseek.store.store import Store
 
 MOST_QUERIES = 2500
 FEWEST_QUERIES = 50
-QUERY_HEADINGS = ("queries", "caption", "captions", "sentence", "text", "description", "prompt", "search")
+QUERY_HEADINGS = (
+    "queries",
+    "caption",
+    "captions",
+    "sentence",
+    "text",
+    "description",
+    "prompt",
+    "search",
+    "question",
+    "questions",
+)
 
 
 def generic_bank() -> list[str]:
     queries = []
-    for line in (files("reelseek.search") / "generic_queries.txt").read_text("utf-8").splitlines()[1:]:
+    for line in Path(__file__).with_name("generic_queries.txt").read_text("utf-8").splitlines()[1:]:
         choices = [part.split("|") for part in re.split(r"[{}]", line)]
         queries += ["".join(words).strip() for words in itertools.product(*choices)]
     return queries
@@ -44,3 +56,15 @@ def read_bank(source: str | Path) -> list[str]:
             f"A query bank needs at least {FEWEST_QUERIES} different queries; '{source}' has {len(bank)}."
         )
     return bank
+
+
+def users_bank(store: Store) -> list[str] | None:
+    path = store.query_bank_file
+    bank = read_json(path) if path.exists() else None
+    if bank is not None and not (isinstance(bank, list) and all(isinstance(query, str) for query in bank)):
+        raise ReelseekError(f"'{path}' is not a list of queries. Run {store.command('index --query-bank builtin')}.")
+    return bank
+
+
+def keep_users_bank(store: Store, bank: list[str] | None) -> None:
+    write_json(store.query_bank_file, bank)

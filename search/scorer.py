@@ -1,29 +1,41 @@
-"""How a query scores a segment. Search, evaluation and validation all go through this.
+"""How a text scores a segment.
 
 The first stage is one inner product, less a bias that depends on the segment alone, so an index can serve it.
 The second adds a gain from stored frames to the best few.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn import functional
 
-from reelseek.core.arrays import Array, groups_of, slices, unit
+from reelseek.core.arrays import Array, unit
 from reelseek.core.files import digest
-from reelseek.fusion.text_inputs import TextInput, TextReader
-from reelseek.fusion.trained_head import TrainedHead
+from reelseek.search.corpus import StoredCorpus
 from reelseek.search.corrections import frame_gain, hubness
+from reelseek.search.text_vectors import TextSides
 from reelseek.store import segments as cut
 from reelseek.store.feature import Feature
-from reelseek.store.store import Store
 
-CANDIDATES = 32
-_SCORES_A_BLOCK = 16 << 20
+
+class Head(Protocol):
+    """What search needs of a trained head: vectors for both sides, whose inner product is its score."""
+
+    @property
+    def dim(self) -> int: ...
+
+    @property
+    def feature_names(self) -> list[str]: ...
+
+    @property
+    def version(self) -> str:
+        """Changes when its weights do."""
+
+    def embed_videos(self, features: Mapping[str, Feature], segments: Array) -> Array: ...
+
+    def embed_texts(self, texts: Sequence[str], *, keep: bool) -> Array: ...
 
 
 @dataclass(frozen=True)
@@ -48,141 +60,110 @@ PLAIN = Tuning(bias_weight=0, gain_weight=0, segmented=False)
 
 
 @dataclass(frozen=True)
-class Scorer:
-    """Vectors are each aligned feature's unit vector, then the head's, end to end.
+class Scorer(StoredCorpus):
+    """Vectors of both sides are each text-aligned feature's unit vector, then the head's, end to end.
 
     Attributes:
-        name: Names its index.
-        weights: The share of each text-aligned feature in the untrained score.
-        version: Identifies the head's weights.
+        shares: Each text-aligned feature's share of the untrained score.
     """
 
-    name: str
-    store: Store
-    reader: TextReader
-    weights: Mapping[str, float]
+    text_sides: TextSides
+    shares: Mapping[str, float]
     tuning: Tuning
     bank: Sequence[str]
-    head: TrainedHead | None = None
-    version: str = ""
-    features: dict[str, Feature] = field(init=False)
-
-    def __post_init__(self) -> None:
-        names = [*self.weights, *(each.name for each in self.head.head.config.video)] if self.head else self.weights
-        object.__setattr__(self, "features", {name: self.store.feature(name) for name in names})
+    head: Head | None = None
 
     @cached_property
     def signature(self) -> str:
-        """Changes whenever an index of this scorer's vectors would."""
-        identities = {name: asdict(feature.identity) for name, feature in self.features.items()}
-        return digest([identities, dict(self.weights), asdict(self.tuning), list(self.bank), self.version])
+        version = self.head.version if self.head else ""
+        return digest([super().signature, dict(self.shares), asdict(self.tuning), list(self.bank), version])
 
     @cached_property
     def _columns(self) -> dict[str, slice]:
-        ends = np.cumsum([self.features[name].identity.dim for name in self.weights]).tolist()
-        return {name: slice(start, end) for name, start, end in zip(self.weights, [0, *ends], ends, strict=False)}
+        columns, start = {}, 0
+        for name in self.shares:
+            columns[name] = slice(start, start + self.features[name].identity.dim)
+            start = columns[name].stop
+        return columns
 
     @cached_property
-    def _shares(self) -> Tensor:
-        """Each column's weight in the score."""
-        shares = [(self.features[n].identity.dim, w * (1 - self.tuning.blend)) for n, w in self.weights.items()]
-        shares += [(self.head.head.dim, self.tuning.blend)] if self.head else []
-        return torch.cat([torch.full((dim,), float(share)) for dim, share in shares])
+    def _column_shares(self) -> Array:
+        blend = self.tuning.blend
+        parts = [np.full(self.features[name].identity.dim, share * (1 - blend)) for name, share in self.shares.items()]
+        if self.head:
+            parts.append(np.full(self.head.dim, blend))
+        return np.concatenate(parts, dtype=np.float32)
 
     def keys(self) -> Array:
-        """The videos that it can score. A head needs all its features; untrained fusion makes do with any."""
+        """A head needs all its features; untrained fusion makes do with any."""
         if self.head:
-            return cut.keys_in_all(self.features[each.name] for each in self.head.head.config.video)
-        return cut.keys_in_any(self.features.values())
+            return cut.keys_in_all(self.features[name] for name in self.head.feature_names)
+        return super().keys()
 
-    def segments(self, keys: Array) -> Array:
-        return cut.windows(self.features.values(), keys) if self.tuning.segmented else cut.whole(keys)
+    def cut(self, keys: Array) -> Array:
+        return super().cut(keys) if self.tuning.segmented else cut.whole(keys)
 
-    def read(self, texts: Sequence[str], *, keep: bool) -> dict[str, Tensor]:
-        """The frozen text features. ``keep`` goes through the cache, which suits many texts that will recur."""
-        inputs = {name: TextInput(name, "aligned", name) for name in self.weights}
-        inputs |= {each.name: each for each in self.head.text_inputs} if self.head else {}
-        return self.reader.read(list(inputs.values()), texts, keep=keep)
+    def encode(self, texts: Sequence[str], *, keep: bool = False) -> Array:
+        """Query vectors. ``keep`` goes through the cache on disk, which suits many texts that will recur."""
+        parts = [self.text_sides.of_feature(self.features[name]).encode(texts, keep=keep) for name in self.shares]
+        if self.head:
+            parts.append(self.head.embed_texts(texts, keep=keep))
+        return np.concatenate(parts, 1, dtype=np.float32)
 
-    def query_vectors(self, read: Mapping[str, Tensor]) -> Tensor:
-        parts = [read[name].float() for name in self.weights]
-        return torch.cat([*parts, self.head.embed_texts(read)] if self.head else parts, 1)
-
-    def weighted(self, queries: Tensor) -> Tensor:
-        """What is multiplied with ``embed``'s vectors in the first stage."""
-        return queries * self._shares
+    def for_first_stage(self, queries: Array) -> Array:
+        return queries * self._column_shares
 
     @cached_property
-    def _bank(self) -> Tensor:
-        return self.query_vectors(self.read(self.bank, keep=True))
+    def _bank_queries(self) -> Array:
+        return self.for_first_stage(self.encode(self.bank, keep=True))
 
     @cached_property
-    def _typical(self) -> dict[str, Tensor]:
-        """Each aligned feature's mean query."""
-        inputs = [TextInput(name, "aligned", name) for name in self.weights]
-        return {name: bank.float().mean(0) for name, bank in self.reader.read(inputs, self.bank, keep=True).items()}
+    def _typical(self) -> dict[str, Array]:
+        """Each text-aligned feature's mean query."""
+        sides = {name: self.text_sides.of_feature(self.features[name]) for name in self.shares}
+        return {name: side.encode(self.bank, keep=True).mean(0, np.float32) for name, side in sides.items()}
 
-    def sample_queries(self) -> Tensor:
-        """Queries like those to come, for fitting and tuning an index."""
-        return self._bank
+    def sample_queries(self) -> Array:
+        return self._bank_queries
 
-    def embed(self, segments: Array) -> Tensor:
-        parts = [functional.normalize(cut.pooled(self.features[name], segments), dim=1) for name in self.weights]
+    def embed(self, segments: Array) -> Array:
+        parts = [unit(cut.pooled(self.features[name], segments)) for name in self.shares]
         if len(parts) > 1:
             # A video that lacks a feature is scored in full by the others.
-            present = sum(part.any(1, keepdim=True) * w for part, w in zip(parts, self.weights.values(), strict=True))
-            scale = sum(self.weights.values()) / torch.as_tensor(present).clamp(min=1e-6)
-            parts = [part * scale for part in parts]
-        return torch.cat([*parts, self.head.embed_videos(self.features, segments)] if self.head else parts, 1)
+            shares = np.array(list(self.shares.values()), np.float32)
+            present = np.stack([part.any(1) for part in parts], 1) @ shares
+            parts = [part * (shares.sum() / np.maximum(present, 1e-6))[:, None] for part in parts]
+        if self.head:
+            parts.append(self.head.embed_videos(self.features, segments))
+        return parts[0] if len(parts) == 1 else np.hstack(parts)
 
-    def bias(self, vectors: Tensor) -> Tensor:
+    def bias(self, vectors: Array) -> Array:
         if not self.tuning.bias_weight:
-            return torch.zeros(len(vectors))
-        neighbours = max(round(self.tuning.bias_share * len(self.bank)), 4)
-        return self.tuning.bias_weight * hubness(vectors, self.weighted(self._bank), neighbours)
+            return super().bias(vectors)
+        neighbours = min(max(round(self.tuning.bias_share * len(self.bank)), 4), len(self.bank))
+        return self.tuning.bias_weight * hubness(vectors, self._bank_queries, neighbours)
 
-    def gains(self, queries: Tensor, segments: Array) -> Tensor:
-        """The second stage: ``(segments, queries)``, never negative."""
-        total = torch.zeros(len(segments), len(queries))
-        for name, weight in self.weights.items() if self.tuning.gain_weight else ():
+    def gains(self, queries: Array, segments: Array) -> Array:
+        total = super().gains(queries, segments)
+        if not self.tuning.gain_weight:
+            return total
+        for name, share in self.shares.items():
             frames, real = cut.padded_frames(self.features[name], segments)
             if frames.shape[1] > 1:
-                asked = queries[:, self._columns[name]]
+                asked = queries[..., self._columns[name]]
                 gain = frame_gain(asked, self._typical[name], frames, real, self.tuning.temperature)
-                total += self.tuning.gain_weight * weight * gain
+                total += self.tuning.gain_weight * share * gain
         return total
 
-    def frame_scores(self, query: Tensor, key: int, start: float, end: float) -> tuple[Array, Array]:
-        """The times of a stretch's frames, and how well each matches. Empty if no feature can tell."""
+    def curve(self, query: Array, key: int, start: float, end: float) -> tuple[Array, Array]:
+        """At the times of the densest feature; the others are interpolated."""
         curves = []
-        for name, weight in self.weights.items():
+        for name, share in self.shares.items():
             frames, seconds = cut.rows_of(self.features[name], key, start, end)
             if len(frames):
-                typical = self._typical[name].numpy() if self.tuning.gain_weight else 0
-                curves.append((seconds, weight * (unit(frames) @ (query.numpy()[self._columns[name]] - typical))))
-        times = max((seconds for seconds, _ in curves), key=len, default=np.empty(0))
-        return times, sum((np.interp(times, *curve) for curve in curves), np.zeros(len(times)))
-
-    def score_all(self, read: Mapping[str, Tensor], keys: Array) -> Array:
-        """``(queries, videos)``: the scores that an exact search among just these videos would give."""
-        segments = self.segments(keys)
-        vectors = self.embed(segments)
-        bias, count = self.bias(vectors), len(next(iter(read.values())))
-        firsts = np.flatnonzero(segments["start"] == 0)
-        scores = np.empty((count, len(keys)), np.float32)
-        aligned, candidates, first_stage = [], [], []
-        for part in slices(count, min(_SCORES_A_BLOCK // len(segments) + 1, 4096)):
-            queries = self.query_vectors({name: tensor[part] for name, tensor in read.items()})
-            block = self.weighted(queries) @ vectors.T - bias
-            scores[part] = np.maximum.reduceat(block.numpy(), firsts, 1) if len(segments) > len(keys) else block
-            best = block.topk(min(CANDIDATES, len(segments)), sorted=False)
-            aligned.append(queries[:, : queries.shape[1] - (self.head.head.dim if self.head else 0)].clone())
-            candidates.append(best.indices)
-            first_stage.append(best.values)
-        if self.tuning.gain_weight and self.weights:
-            asked, chosen, before = torch.cat(aligned), torch.cat(candidates).numpy(), torch.cat(first_stage).ravel()
-            for segment, members in groups_of(chosen.ravel()):
-                rows, video = members // chosen.shape[1], np.searchsorted(firsts, segment, "right") - 1
-                rescored = before[members] + self.gains(asked[rows], segments[segment : segment + 1])[0]
-                scores[rows, video] = np.maximum(scores[rows, video], rescored.numpy())
-        return scores
+                typical = self._typical[name] if self.tuning.gain_weight else 0
+                curves.append((seconds, share * (unit(frames) @ (query[self._columns[name]] - typical))))
+        if not curves:
+            return np.empty(0), np.empty(0)
+        (times, total), *sparser = sorted(curves, key=lambda curve: -len(curve[0]))
+        return times, total + sum(np.interp(times, seconds, scores) for seconds, scores in sparser)

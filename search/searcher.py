@@ -1,59 +1,103 @@
-"""Text search: the index proposes segments, the frames rescore the best, and hits come out."""
+"""A store's pipelines, kept warm between searches and renewed when the store changes."""
 
-from collections.abc import Sequence
-from functools import lru_cache, partial
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
-from torch import Tensor
-
-from reelseek.core.arrays import Array
+from reelseek.core.arrays import slices
+from reelseek.core.errors import ReelseekError
+from reelseek.core.files import stats_of
 from reelseek.core.hardware import Hardware
-from reelseek.index.lookup import Lookup
-from reelseek.index.upkeep import current_index
-from reelseek.search.filters import Filter
-from reelseek.search.hits import Hit, hits_of, moments_of
-from reelseek.search.scorer import CANDIDATES, Scorer
+from reelseek.search.examples import Example, example_entry
+from reelseek.search.hits import Hits
+from reelseek.search.likeness import Likeness, visual_feature
+from reelseek.search.options import SearchOptions
+from reelseek.search.pipeline import AnyCorpus, Pipeline
+from reelseek.search.query import Query
+from reelseek.search.scorer import Scorer
+from reelseek.search.text_vectors import TextSides
+from reelseek.search.untrained import untrained_scorer
+from reelseek.store.store import Store
 
-NO_FILTER = Filter()
+OpenModel = Callable[[TextSides, str, Sequence[str] | None], Scorer]
+"""From a trained model's name, and a query bank in place of its own, to its scorer."""
+
+_TEXTS_A_BATCH = 256
+
+
+@dataclass(frozen=True)
+class _Warm:
+    state: object
+    open_corpus: Callable[[], Any]
+    pipeline: Pipeline[Any]
 
 
 class Searcher:
-    """A scorer with its index, as the store stood when it was made. Safe to share between threads."""
+    """Safe to share between threads. With ``follows``, a search never waits for a renewal: ``renew`` makes those."""
 
-    def __init__(self, scorer: Scorer, hardware: Hardware) -> None:
-        self.scorer = scorer
-        # The closure must not refer to `self`, or a replaced searcher would hold its memory until a collection.
-        self.index = index = current_index(scorer.store, scorer)
-        device = hardware.torch_device
-        gpu = device.index if device.type == "cuda" else None
+    def __init__(self, store: Store, hardware: Hardware, open_model: OpenModel) -> None:
+        self.store, self.hardware, self.follows = store, hardware, False
+        self.text_sides, self._open_model = TextSides(store, hardware), open_model
+        self._opening: defaultdict[Hashable, threading.Lock] = defaultdict(threading.Lock)
 
-        @lru_cache(8)
-        def lookup(where: Filter, exact: bool) -> Lookup:
-            return Lookup(scorer, index, where.keys(scorer.features.values()), exact=exact, gpu=gpu)
+    def scorer(self, options: SearchOptions, bank: Sequence[str] | None = None) -> Scorer:
+        """Without ``bank``, a model uses its training captions; otherwise the store's own bank, or the built-in one."""
+        if options.model is not None:
+            return self._open_model(self.text_sides, options.model, bank)
+        return untrained_scorer(self.text_sides, options.feature_names, plain=options.plain, bank=bank)
 
-        self.lookup = lookup
+    def text_pipeline(self, options: SearchOptions) -> Pipeline[Scorer]:
+        return self._pipeline(
+            ("text", options.model, options.plain, options.feature_names), lambda: self.scorer(options)
+        )
 
-    def encode(self, texts: Sequence[str]) -> Tensor:
-        return self.scorer.query_vectors(self.scorer.read(texts, keep=False))
+    def likeness_pipeline(self, options: SearchOptions) -> Pipeline[Likeness]:
+        if options.model or options.plain:
+            raise ReelseekError("A search by example compares stored features, so it takes no --model or --plain.")
+        if len(options.feature_names) > 1:
+            raise ReelseekError("A search by example compares one feature.")
+        store, name = self.store, next(iter(options.feature_names), None)
+        return self._pipeline(("like", name), lambda: Likeness.of(store, visual_feature(store, name)))
 
-    def hits(
-        self,
-        text: str,
-        query: Tensor,
-        k: int,
-        where: Filter = NO_FILTER,
-        *,
-        exact: bool = False,
-        all_moments: bool = False,
-    ) -> list[Hit]:
-        """``query`` is the text's row from ``encode``."""
+    def by_text(self, texts: Sequence[str], options: SearchOptions) -> Hits:
+        pipeline, hits = self.text_pipeline(options), Hits()
+        for part in slices(len(texts), _TEXTS_A_BATCH):
+            for text, vector in zip(texts[part], pipeline.corpus.encode(texts[part]), strict=True):
+                hits += pipeline.hits(Query(text, vector), options)
+        return hits
 
-        def enough(rows: Array) -> bool:
-            return len(moments_of(rows, np.zeros(len(rows)), k, every=all_moments)) >= k
+    def by_example(self, example: Example, options: SearchOptions) -> Hits:
+        pipeline = self.likeness_pipeline(options)
+        label, entry = example_entry(self.store, pipeline.corpus.feature, example, self.hardware)
+        return Hits(pipeline.hits(pipeline.corpus.query(label, entry), options))
 
-        rows, scores = self.lookup(where, exact).until(query, max(k, CANDIDATES), enough)
-        if len(rows):
-            scores[:CANDIDATES] += self.scorer.gains(query[None], rows[:CANDIDATES])[:, 0].numpy()
-        order = np.argsort(-scores, kind="stable")
-        moments = moments_of(rows[order], scores[order], k, every=all_moments)
-        return hits_of(text, moments, self.scorer.features, partial(self.scorer.frame_scores, query))
+    def renew(self) -> None:
+        """Bring every warm pipeline up to date. One that fails serves on as it was, unless its videos are gone."""
+        for choice, warm in list(self.store.warm.items()):
+            if not isinstance(warm, _Warm):
+                continue
+            names = self.store.feature_names()
+            if all(name in names and len(self.store.feature(name).usable) for name in warm.pipeline.corpus.features):
+                self._renewed(choice, warm.open_corpus)
+            else:
+                self.store.warm.pop(choice, None)
+
+    def _pipeline(self, choice: Hashable, open_corpus: Callable[[], AnyCorpus]) -> Pipeline[AnyCorpus]:
+        warm = self.store.warm.get(choice)
+        return warm.pipeline if warm and self.follows else self._renewed(choice, open_corpus)
+
+    def _renewed(self, choice: Hashable, open_corpus: Callable[[], AnyCorpus]) -> Pipeline[AnyCorpus]:
+        with self._opening[choice]:
+            warm, state = self.store.warm.get(choice), self._state()
+            if warm is None or warm.state != state:
+                pipeline = Pipeline(open_corpus(), self.hardware, warm.pipeline.index if warm else None)
+                warm = self.store.warm[choice] = _Warm(state, open_corpus, pipeline)
+            return warm.pipeline
+
+    def _state(self) -> object:
+        """Compares equal for as long as the features, the models and the query bank stay as they are."""
+        store = self.store
+        watched = [store.query_bank_file, *map(store.model_folder, store.model_names())]
+        return store.features(), [(path, stat.st_mtime_ns) for path, stat in stats_of(watched).items()]

@@ -1,6 +1,8 @@
-"""A trained model's record: the JSON beside its weights."""
+"""A trained model's folder: its record as JSON, its weights, and its checkpoints while it trains."""
 
 from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from reelseek.core.errors import ReelseekError, unknown
@@ -31,3 +33,22 @@ def read_record(store: Store, name: str, kind: str | None = None) -> dict[str, A
 
 
 _PURPOSES = {"retrieval": "search", "verification": "verification", "encoder": "extraction"}
+
+
+def weights_file(store: Store, name: str, file: str) -> Path:
+    """Only the last part of ``file`` counts, so a record cannot point out of its folder."""
+    return store.model_folder(name) / Path(file).name
+
+
+def checkpoint_file(store: Store, name: str, settings: str) -> Path:
+    return store.model_folder(name) / "checkpoints" / f"{settings}.pt"
+
+
+def training_frames_folder(store: Store, name: str) -> Path:
+    """Beside the checkpoints, with which it is cleared."""
+    return store.model_folder(name) / "checkpoints" / "frames"
+
+
+def scratch_model(store: Store) -> "TemporaryDirectory[str]":
+    """A folder whose name may be used for a model that is not kept."""
+    return TemporaryDirectory(prefix="curve-", dir=store.root / "models")

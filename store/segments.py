@@ -1,13 +1,11 @@
 """Stretches of videos: the unit that is scored and indexed. A short video is one segment."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import reduce
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from reelseek.core.arrays import Array, joined_ranges
+from reelseek.core.arrays import Array, groups_of, joined_ranges, unit
 from reelseek.store.feature import Feature
 
 WHOLE_UP_TO_SECONDS = 32.0
@@ -52,46 +50,65 @@ def keys_in_all(features: Iterable[Feature]) -> Array:
     return reduce(lambda first, second: np.intersect1d(first, second, assume_unique=True), usable)
 
 
-def rows_between(feature: Feature, position: int, start: float, end: float) -> tuple[Array, Array]:
-    """The frames and seconds in a stretch or, if it has none, the one before."""
-    frames, seconds = feature.frames(position)
-    if start == 0 and end == np.inf:
-        return frames, seconds
-    first, stop = seconds.searchsorted((start, end))
-    first = first if stop > first else max(first - 1, 0)
-    return frames[first : max(stop, first + 1)], seconds[first : max(stop, first + 1)]
+def _row_ranges(seconds: Array, starts: Array, ends: Array) -> tuple[Array, Array]:
+    """The first row in each stretch and how many it holds. One that holds none gets the row before."""
+    firsts = seconds.searchsorted(starts)
+    counts = seconds.searchsorted(ends) - firsts
+    return np.where(counts > 0, firsts, np.maximum(firsts - 1, 0)), np.maximum(counts, 1)
 
 
 def rows_of(feature: Feature, key: int, start: float, end: float) -> tuple[Array, Array]:
-    """``rows_between`` by key. Empty where the feature lacks the video."""
-    if (position := feature.find(np.array([key], np.uint64))[0]) < 0:
+    """The frames and seconds in a stretch of a video. Empty where the feature lacks the video."""
+    [position] = feature.find(np.array([key], np.uint64))
+    if position < 0:
         return np.empty((0, feature.identity.dim), np.float16), np.empty(0)
-    return rows_between(feature, position, start, end)
+    frames, seconds = feature.frames(position)
+    [first], [count] = _row_ranges(seconds, np.array([start]), np.array([end]))
+    return frames[first : first + count], seconds[first : first + count]
 
 
-def pooled(feature: Feature, segments: Array) -> Tensor:
+def _is_whole(segments: Array) -> Array:
+    return (segments["start"] == 0) & (segments["end"] == np.inf)
+
+
+def _by_video(feature: Feature, segments: Array, positions: Array) -> Iterator[tuple[Array, Array, Array, Array]]:
+    """For each video: the places of its segments, its frames, and each segment's first row and count of rows."""
+    starts, ends, is_whole = segments["start"], segments["end"], _is_whole(segments)
+    for position, members in groups_of(positions):
+        if position < 0:
+            continue
+        frames, seconds = feature.frames(position)
+        if len(members) == 1 and is_whole[members[0]]:
+            yield members, frames, np.zeros(1, int), np.array([len(frames)])
+        else:
+            firsts, counts = _row_ranges(seconds, starts[members], ends[members])
+            yield members, frames, firsts, counts
+
+
+def pooled(feature: Feature, segments: Array) -> Array:
     """``(segments, dim) float32``, zero where the feature lacks the video."""
-    positions = feature.find(segments["key"])
-    is_whole = (segments["start"] == 0) & (segments["end"] == np.inf)
-    vectors = torch.zeros(len(segments), feature.identity.dim)
-    stored = np.flatnonzero(is_whole & (positions >= 0))
-    vectors[stored] = torch.from_numpy(feature.pooled(positions[stored])).float()
-    for number in np.flatnonzero(~is_whole & (positions >= 0)).tolist():
-        frames, _ = rows_between(feature, positions[number], segments["start"][number], segments["end"][number])
-        vectors[number] = torch.from_numpy(feature.identity.pool(frames))
+    positions, is_whole = feature.find(segments["key"]), _is_whole(segments)
+    stored = is_whole & (positions >= 0)
+    if stored.all():
+        return feature.pooled(positions).astype(np.float32)
+    vectors = np.zeros((len(segments), feature.identity.dim), np.float32)
+    vectors[stored] = feature.pooled(positions[stored])
+    for members, frames, firsts, counts in _by_video(feature, segments, np.where(is_whole, -1, positions)):
+        for count, alike in groups_of(counts):
+            rows = frames[firsts[alike, None] + np.arange(count)].astype(np.float32)
+            vectors[members[alike]] = (unit(rows) if feature.identity.text_aligned else rows).mean(1)
     return vectors
 
 
-def padded_frames(feature: Feature, segments: Array) -> tuple[Tensor, Tensor]:
+def padded_frames(feature: Feature, segments: Array) -> tuple[Array, Array]:
     """``(segments, frames, dim) float16``, thinned evenly to ``MOST_FRAMES``, and the mask of rows that are real."""
-    rows, nothing = [], np.empty((0, feature.identity.dim))
-    for position, (_, start, end, *_) in zip(feature.find(segments["key"]).tolist(), segments.tolist(), strict=True):
-        frames = rows_between(feature, position, start, end)[0] if position >= 0 else nothing
-        if len(frames) > MOST_FRAMES:
-            frames = frames[np.linspace(0, len(frames) - 1, MOST_FRAMES).round().astype(int)]
-        rows.append(frames)
-    counts = np.array([len(frames) for frames in rows])
-    table = np.zeros((len(rows), max(counts.max(), 1), feature.identity.dim), np.float16)
-    for number, frames in enumerate(rows):
-        table[number, : len(frames)] = frames
-    return torch.from_numpy(table), torch.from_numpy(np.arange(table.shape[1]) < counts[:, None])
+    table = np.zeros((len(segments), MOST_FRAMES, feature.identity.dim), np.float16)
+    lengths = np.zeros(len(segments), int)
+    for members, frames, firsts, counts in _by_video(feature, segments, feature.find(segments["key"])):
+        for member, first, count in zip(members.tolist(), firsts.tolist(), counts.tolist(), strict=True):
+            rows = frames[first : first + count]
+            if count > MOST_FRAMES:
+                rows = rows[np.linspace(0, count - 1, MOST_FRAMES).round().astype(int)]
+            table[member, : len(rows)], lengths[member] = rows, len(rows)
+    longest = max(lengths.max(), 1)
+    return np.ascontiguousarray(table[:, :longest]), np.arange(longest) < lengths[:, None]

@@ -24,6 +24,7 @@ settings.load_profile("quick")
 def _isolated(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("REELSEEK_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("REELSEEK_CONFIG", str(tmp_path_factory.mktemp("config")))
         patch.setenv("PYTHONPATH", str(TESTS), prepend=os.pathsep)
         patch.delenv("REELSEEK_STORE", raising=False)
         patch.delenv("REELSEEK_TOKEN", raising=False)

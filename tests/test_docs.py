@@ -36,7 +36,7 @@ def blocks(page, *languages):
 def workspace(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
-    for name, stand_in in (("clip", "Colours"), ("siglip", "Colours"), ("resnext", "Motion")):
+    for name, stand_in in (("clip", "Colours"), ("siglip", "Colours"), ("siglip2", "Colours"), ("resnext", "Motion")):
         monkeypatch.setitem(PRESETS, name, f"python:toy:{stand_in}")
     orders = list(itertools.permutations(["red", "green", "blue"]))
     takes = {f"{'-'.join(order)}{take}": order for order in orders for take in range(4)}

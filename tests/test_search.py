@@ -5,16 +5,20 @@ import pytest
 from PIL import Image
 from toy import COLOURS_FEATURE, WORDS_FEATURE, Words, colour_video, flat, word_vector
 
-from reelseek import Collection, Data, ReelseekError
+from reelseek import Collection, Data, ReelseekError, SearchOptions
 from reelseek.core.arrays import unit
+from reelseek.evaluate.retrieval import caption_scores
 from reelseek.search.query_bank import generic_bank
-from reelseek.search.untrained import open_scorer
 
 QUERIES = generic_bank()[::97]
 
 
 def found(hits):
     return [hit.video_id for hit in hits]
+
+
+def pipeline(videos, **options):
+    return videos.searcher.text_pipeline(SearchOptions(**options))
 
 
 def scenes(count, seed=0, prefix="v"):
@@ -48,7 +52,7 @@ def test_plain_scores_are_cosines_of_mean_unit_frames(videos, put):
 def test_the_index_follows_the_store_without_a_rebuild(videos, put):
     put(WORDS_FEATURE, scenes(40))
     best = videos.search("a dog")[0].video_id
-    base = videos.searcher().index.manifest.base
+    base = pipeline(videos).index.base
     put("words", {"new": np.tile(word_vector("a") + word_vector("dog"), (2, 1))})
     assert found(videos.search("a dog"))[:2] == ["new", best]
     put("words", {"new": -np.tile(word_vector("dog"), (2, 1))})
@@ -56,12 +60,12 @@ def test_the_index_follows_the_store_without_a_rebuild(videos, put):
     videos.compact()
     everything = found(videos.search("a dog", k=99))
     assert (len(everything), best in everything, "new" in everything[:10]) == (40, False, False)
-    assert videos.searcher().index.manifest.base == base
+    assert pipeline(videos).index.base is base
 
 
 def test_a_damaged_index_is_made_again(filled):
     expected = Collection(filled.path, device="cpu").search("red")
-    next(filled.path.glob("indexes/text/*.rows")).write_bytes(b"")
+    next(filled.path.glob("indexes/text/*.layer")).write_bytes(b"")
     assert Collection(filled.path, device="cpu").search("red") == expected
 
 
@@ -77,9 +81,9 @@ def test_evaluate_scores_what_search_serves(videos, put):
     long = np.concatenate(list(scenes(30, 1).values()))
     put(WORDS_FEATURE, {**scenes(60), "long": long})
     put("other=python:toy:Words", {name: frames[::-1] for name, frames in scenes(50).items()})
-    scorer = open_scorer(videos.store, videos.hardware)
+    scorer = pipeline(videos).corpus
     ids = scorer.features["words"].ids()
-    for query, row in zip(QUERIES, scorer.score_all(scorer.read(QUERIES, keep=True), scorer.keys()), strict=True):
+    for query, row in zip(QUERIES, caption_scores(scorer, QUERIES, scorer.keys()), strict=True):
         assert {hit.video_id: hit.score for hit in videos.search(query, k=61)} == pytest.approx(
             dict(zip(ids, row, strict=True)), abs=1e-5
         )
@@ -103,7 +107,7 @@ def test_a_useless_feature_gets_no_weight(videos, put):
     put(WORDS_FEATURE, scenes(200))
     alone = found(videos.search(QUERIES, k=1))
     put("zz=python:toy:Words", scenes(200, seed=5))
-    assert videos.searcher().scorer.weights["zz"] < 0.01
+    assert pipeline(videos).corpus.shares["zz"] < 0.01
     assert found(videos.search(QUERIES, k=1)) == alone
 
 
@@ -161,7 +165,7 @@ def large(videos, put, monkeypatch):
     from reelseek.index import building, lookup, upkeep
 
     for module in (building, upkeep):
-        monkeypatch.setattr(module, "EXACT_UP_TO_VALUES", 33 * 1000)
+        monkeypatch.setattr(module, "FLAT_UP_TO_VALUES", 33 * 1000)
     monkeypatch.setattr(upkeep, "_MOST_RECENT_VALUES", 33 * 200)
     monkeypatch.setattr(lookup, "_SCAN_UP_TO_ROWS", 16)
     put(WORDS_FEATURE, scenes(3000))
@@ -186,15 +190,15 @@ def test_an_approximate_index_keeps_its_recall_through_changes(large, put):
     gone = set(found(large.search(QUERIES, k=2)))
     large.remove(*gone)
     put("words", scenes(100, 1, "recent"))
-    assert large.searcher().index.recent is not None
+    assert pipeline(large).index.recent is not None
     assert not gone & set(found(large.search(QUERIES)))
     put("words", scenes(500, 2, "later"))
-    assert (large.searcher().index.recent, large.searcher().index.manifest.trained_on) == (None, 3000)
+    assert (pipeline(large).index.recent, pipeline(large).index.trained_on) == (None, 3000)
     assert recall(large) >= 0.97
     assert recall(large, glob="recent*") >= 0.97
     assert len(large.search("a dog", k=50, glob="v1?")) == 10 - len(gone & {f"v1{n}" for n in range(10)})
     put("words", scenes(9000, 3, "flood"))
-    assert large.searcher().index.manifest.trained_on > 12_000
+    assert pipeline(large).index.trained_on > 12_000
 
 
 @pytest.mark.parametrize("factory", ["HNSW16", "IVF16,PQ8x4fs", "SQ8"])
@@ -230,14 +234,17 @@ def test_no_scored_caption_is_in_the_bank(filled):
 
     scored = [Caption("t", "caption 7", "test")]
     source, bank = choose_bank(
-        filled.store, None, [*scored, *(Caption(f"v{n}", f"caption {n}", "train") for n in range(600))], scored
+        pipeline(filled).corpus,
+        "training",
+        [*scored, *(Caption(f"v{n}", f"caption {n}", "train") for n in range(600))],
+        scored,
     )
     assert (source, len(bank), "caption 7" in bank) == ("training captions", 599, False)
 
 
 @pytest.mark.parametrize("exact_up_to", [1 << 30, 0])
 def test_every_pair_of_copies_is_found_among_long_videos_too(videos, put, monkeypatch, exact_up_to):
-    monkeypatch.setattr("reelseek.index.building.EXACT_UP_TO_VALUES", exact_up_to)
+    monkeypatch.setattr("reelseek.index.building.FLAT_UP_TO_VALUES", exact_up_to)
     random = np.random.default_rng(0)
     arrays = {f"other{n}": random.normal(size=(4, 64)) for n in range(400)}
     arrays |= {f"copy{n}": arrays["other0"] + random.normal(0, 0.05, (4, 64)) for n in range(12)}

@@ -56,7 +56,7 @@ def test_search_by_id_and_upload(client):
         ids(client.post("/api/search/upload", files={"file": ("../../x.PNG", picture.getvalue())}))[0] == "trips/c.mp4"
     )
     refused = client.post("/api/search/upload", files={"file": ("x.mp4", b"not a video")})
-    assert (refused.status_code, refused.json()["detail"][:39]) == (400, "Cannot read 'upload1.mp4': not a video,")
+    assert (refused.status_code, refused.json()["detail"][:33]) == (400, "Cannot read 'x.mp4': not a video,")
 
 
 def test_verification(client, tmp_path):

@@ -5,14 +5,14 @@ import pytest
 import torch
 from toy import word_vector
 
-from reelseek import Collection, Data, ReelseekError, TrainOptions
+from reelseek import Collection, Data, ReelseekError, SearchOptions, TrainOptions
+from reelseek.evaluate.retrieval import caption_scores
 from reelseek.extract.encoders.spec import PRESETS
 from reelseek.fusion import objectives
 from reelseek.fusion.heads.attention_mix import AttentionMix
-from reelseek.fusion.heads.head import Head, HeadConfig
+from reelseek.fusion.heads.head import HeadConfig, HeadNetwork
 from reelseek.fusion.heads.inputs import FrameAttention, InputShape
 from reelseek.fusion.losses import hardest_negative
-from reelseek.search.untrained import open_scorer
 from reelseek.store.segments import whole
 from reelseek.train import loop
 from reelseek.train.options import RETRIEVAL_HEADS
@@ -31,7 +31,7 @@ def r1(videos, captions, **options):
 def test_laff_follows_the_papers_equations():
     torch.manual_seed(0)
     shapes = [InputShape("clip", "vector", 4, tiled=True), InputShape("other", "vector", 6)]
-    side = Head(HeadConfig("laff", shapes, shapes, spaces=3, width=4)).eval().video
+    side = HeadNetwork(HeadConfig("laff", shapes, shapes, spaces=3, width=4)).eval().video
     clip, other, tile = torch.randn(5, 4), torch.randn(5, 6), side.transforms[0]
     tile.scale.data.normal_()
     tiled = clip.repeat(1, 3) / (1 + 1e-5) ** 0.5 * tile.scale.flatten()
@@ -93,20 +93,20 @@ def test_word_vectors_and_gru(videos, captioned, tmp_path):
 
 
 @pytest.mark.weights
-def test_bert_is_the_pooler_output_and_is_kept(videos):
+def test_bert_is_the_pooler_output_and_is_kept(videos, captioned):
     import transformers
 
+    from reelseek.fusion.bert import bert_text
     from reelseek.fusion.text_inputs import BERT
-    from reelseek.search.text_vectors import bert_text
 
     inputs = transformers.AutoTokenizer.from_pretrained(BERT)("a dog", return_tensors="pt")
     expected = transformers.AutoModel.from_pretrained(BERT)(**inputs).pooler_output[0].detach().numpy()
-    assert bert_text(BERT, videos.hardware).kept(["a much longer sentence", "a dog"])[1] == pytest.approx(
-        expected, abs=2e-3
-    )
-    again = bert_text(BERT, videos.hardware)
-    again.fresh = None
-    assert again.kept(["a dog"])[0] == pytest.approx(expected, abs=2e-3)
+    assert bert_text(BERT, videos.searcher.text_sides).encode(["a much longer sentence", "a dog"], keep=True)[
+        1
+    ] == pytest.approx(expected, abs=2e-3)
+    again = bert_text(BERT, videos.searcher.text_sides)
+    again._load = None
+    assert again.encode(["a dog"], keep=True)[0] == pytest.approx(expected, abs=2e-3)
 
 
 def test_training_never_hands_back_a_worse_model(videos, captioned, monkeypatch):
@@ -115,21 +115,21 @@ def test_training_never_hands_back_a_worse_model(videos, captioned, monkeypatch)
     monkeypatch.setattr(objectives, "BLENDS", (0.99,))
     report = train(videos, captioned, learning_rate=0.1)
     assert (report.best_epoch, report.validation) == (0, report.validation_at_start)
-    assert open_scorer(videos.store, videos.hardware, model="m").tuning.blend == 0
+    assert videos.searcher.scorer(SearchOptions(model="m")).tuning.blend == 0
 
 
 def test_a_model_serves_search_with_the_scores_of_evaluate(videos, captioned):
     train(videos, captioned, "laff-ml", epochs=2)
-    scorer, query = open_scorer(videos.store, videos.hardware, model="m"), "a thing1 action2"
+    scorer, query = videos.searcher.scorer(SearchOptions(model="m")), "a thing1 action2"
     keys = scorer.keys()
-    expected = dict(
-        zip(scorer.features["words"].ids(), scorer.score_all(scorer.read([query], keep=True), keys)[0], strict=True)
-    )
+    expected = dict(zip(scorer.features["words"].ids(), caption_scores(scorer, [query], keys)[0], strict=True))
     assert {hit.video_id: hit.score for hit in videos.search(query, k=120, model="m")} == pytest.approx(
         expected, abs=1e-5
     )
-    assert torch.allclose(
-        torch.cat([scorer.embed(whole(keys[n : n + 1])) for n in range(9)]), scorer.embed(whole(keys))[:9], atol=1e-5
+    assert np.allclose(
+        np.concatenate([scorer.embed(whole(keys[n : n + 1])) for n in range(9)]),
+        scorer.embed(whole(keys))[:9],
+        atol=1e-5,
     )
 
 

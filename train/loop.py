@@ -1,5 +1,6 @@
 """The one training loop: seeded, resumable, keeps the best validation checkpoint, and runs under torchrun."""
 
+import math
 import os
 import time
 from collections.abc import Iterator, Sequence
@@ -101,16 +102,13 @@ def fit(
             model = nn.parallel.DistributedDataParallel(objective, find_unused_parameters=True)
         saved = time.monotonic()
         with task("Training", epochs + 1 - len(history), "epochs") as advance:
-            while not history or (len(history) <= epochs and len(history) - best_epoch(history).epoch <= patience):
+            while not _is_finished(history, epochs, patience):
                 number, loss, started = len(history), None, time.perf_counter()
                 if number:
                     # Seeding each epoch afresh makes a resumed run equal an unbroken one.
                     torch.manual_seed(int(np.random.SeedSequence([seed, number, rank]).generate_state(1)[0]))
                     batches = objective.batches(np.random.default_rng([seed, number]))
-                    share = [
-                        batches[step % len(batches)] for step in range(rank, -(-len(batches) // world) * world, world)
-                    ]
-                    loss = _pass(objective, model, share, hardware, history, epochs)
+                    loss = _pass(objective, model, _share_of(batches, rank, world), hardware, history, epochs)
                 seconds = time.perf_counter() - started
                 history.append(Epoch(number, loss, _validate(objective, number, device, world), seconds))
                 if best_epoch(history).epoch == number:
@@ -122,6 +120,18 @@ def fit(
     objective.load_state_dict(best)
     objective.eval()
     return history
+
+
+def _is_finished(history: Sequence[Epoch], epochs: int, patience: int) -> bool:
+    if not history:
+        return False
+    return history[-1].epoch >= epochs or history[-1].epoch - best_epoch(history).epoch >= patience
+
+
+def _share_of(batches: Sequence[Any], rank: int, world: int) -> list[Any]:
+    """Every process must take as many steps, so the last round is filled up with the first batches."""
+    steps = math.ceil(len(batches) / world)
+    return [batches[(step * world + rank) % len(batches)] for step in range(steps)]
 
 
 def _pass(
@@ -146,7 +156,8 @@ def _pass(
         optimizer.step()
         optimizer.zero_grad()
         losses.append(loss.detach())
-    if not np.isfinite(mean := torch.stack(losses).float().mean().item()):
+    mean = torch.stack(losses).float().mean().item()
+    if not np.isfinite(mean):
         raise ReelseekError(f"Training diverged in epoch {len(history)}. Try a lower --learning-rate.")
     return mean
 

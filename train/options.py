@@ -39,6 +39,23 @@ class TrainOptions:
     backbone: str | None = None
     size: str = "180x320"
 
+    def check_for(self, head: str) -> None:
+        """Refuse an option that this head would ignore."""
+        sees_pictures = head == "swin" or (head in PROCEDURE_HEADS and self.end_to_end)
+        applies = {
+            "text": (head in RETRIEVAL_HEADS, "retrieval heads"),
+            "frame_features": (head == "laff-ml", "laff-ml"),
+            "lead_weight": (head == "je", "je"),
+            "end_to_end": (head in PROCEDURE_HEADS, "procedure heads"),
+            "without": (head == "cat", "cat"),
+            "backbone": (sees_pictures, "procedure heads with --end-to-end"),
+            "size": (sees_pictures, "procedure heads with --end-to-end"),
+        }
+        for name, (does_apply, where) in applies.items():
+            value = getattr(self, name)
+            if not does_apply and value and value != getattr(TrainOptions, name):
+                raise ReelseekError(f"--{name.replace('_', '-')} is for {where}, and would do nothing for {head}.")
+
     def __post_init__(self) -> None:
         if self.recipe not in ("default", "paper"):
             raise unknown("recipe", self.recipe, ("default", "paper"))

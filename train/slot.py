@@ -15,7 +15,7 @@ from reelseek.core.errors import ReelseekError, first_line
 from reelseek.core.files import atomic, digest, fingerprint
 from reelseek.core.plots import figure_at
 from reelseek.core.tables import write_csv
-from reelseek.store.models import read_record, write_record
+from reelseek.store.models import checkpoint_file, read_record, training_frames_folder, weights_file, write_record
 from reelseek.store.store import Store
 from reelseek.train.loop import Epoch, best_epoch, is_leader
 from reelseek.train.options import TrainOptions
@@ -46,14 +46,14 @@ class ModelSlot:
         self, store: Store, name: str, head: str, options: TrainOptions, data: Sequence[object], *, overwrite: bool
     ) -> None:
         self._store, self._name, self._head, self._options = store, name, head, asdict(options)
-        self._recipe = digest([head, [self._options, *data]])
+        self._settings = digest([head, [self._options, *data]])
         self.folder = store.model_folder(name)
-        self.checkpoint = self.folder / "checkpoints" / f"{self._recipe}.pt"
-        self.frames_folder = self.checkpoint.parent / "frames"
+        self.checkpoint = checkpoint_file(store, name, self._settings)
+        self.frames_folder = training_frames_folder(store, name)
         self.finished: TrainReport | None = None
         if name in store.model_names() and not overwrite:
             record = read_record(store, name)
-            if record.get("recipe") != self._recipe:
+            if record.get("recipe") != self._settings:
                 raise ReelseekError(f"A different model is already named '{name}'. Choose another, or add --overwrite.")
             self.finished = TrainReport(**record["report"])
 
@@ -67,16 +67,25 @@ class ModelSlot:
     ) -> TrainReport:
         """The weights are written first, under a name of their own, so the switch to them is atomic."""
         best, seconds = best_epoch(history), [epoch.seconds for epoch in history[1:]] or [0.0]
-        figures = (len(history) - 1, float(np.median(seconds)), best.epoch, best.validation, history[0].validation)
-        report = TrainReport(self._name, self._head, *figures, str(self.folder))
+        report = TrainReport(
+            name=self._name,
+            head=self._head,
+            epochs=len(history) - 1,
+            seconds_per_epoch=float(np.median(seconds)),
+            best_epoch=best.epoch,
+            validation=best.validation,
+            validation_at_start=history[0].validation,
+            path=str(self.folder),
+        )
         if not is_leader():
             return report
-        weights = self.folder / (file or f"weights-{digest([self._recipe, [e.seconds for e in history]])}.safetensors")
+        file = file or f"weights-{digest([self._settings, [epoch.seconds for epoch in history]])}.safetensors"
+        weights = weights_file(self._store, self._name, file)
         with atomic(weights) as aside:
             save_file({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, aside)
             aside.chmod(self.folder.stat().st_mode & 0o666)
         _save_curves(self.folder, history)
-        record = {"kind": kind, "weights": weights.name, "checksum": fingerprint(weights), "recipe": self._recipe}
+        record = {"kind": kind, "weights": weights.name, "checksum": fingerprint(weights), "recipe": self._settings}
         write_record(self._store, self._name, {**record, "options": self._options, "report": asdict(report), **details})
         for old in set(self.folder.glob("*.safetensors")) - {weights}:
             old.unlink()
@@ -94,6 +103,6 @@ def _save_curves(folder: Path, history: Sequence[Epoch]) -> None:
 
 def read_weights(store: Store, name: str, record: Mapping[str, Any]) -> dict[str, Tensor]:
     try:
-        return load_file(store.model_folder(name) / Path(record["weights"]).name)
+        return load_file(weights_file(store, name, record["weights"]))
     except (OSError, SafetensorError) as error:
         raise ReelseekError(f"Cannot read the weights of model '{name}': {first_line(error)}") from error

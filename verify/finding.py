@@ -3,16 +3,13 @@
 from dataclasses import asdict, dataclass
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from reelseek.core.arrays import Array, slices, unit
 from reelseek.core.errors import ReelseekError
 from reelseek.core.files import PathLike, digest
-from reelseek.index.lookup import Lookup
-from reelseek.index.upkeep import current_index
 from reelseek.search.likeness import Likeness
-from reelseek.search.limits import check_request
+from reelseek.search.options import SearchOptions
+from reelseek.search.pipeline import Pipeline
 from reelseek.store.segments import whole
 from reelseek.store.shard import Entry
 from reelseek.store.store import Store
@@ -28,10 +25,6 @@ class _Outlines(Likeness):
     verifier: Verifier
 
     @property
-    def name(self) -> str:
-        return f"procedure-{self.feature.name}-{self.verifier.version}"
-
-    @property
     def signature(self) -> str:
         return digest([asdict(self.feature.identity), self.verifier.version])
 
@@ -39,29 +32,30 @@ class _Outlines(Likeness):
         usable = self.feature.usable
         return self.feature.keys[usable[self.feature.frame_counts(usable) > 0]]
 
-    def segments(self, keys: Array) -> Array:
+    def cut(self, keys: Array) -> Array:
         return whole(keys)
 
-    def of(self, entries: list[Entry]) -> Tensor:
+    def outlines(self, entries: list[Entry]) -> Array:
         videos = self.verifier.encode(entries)
-        return torch.from_numpy(
-            unit(np.array([v.embedding if self.verifier.blend == 1 else v.sequence.outline() for v in videos]))
-        )
+        return unit(np.array([v.embedding if self.verifier.blend == 1 else v.sequence.outline() for v in videos]))
 
-    def embed(self, segments: Array) -> Tensor:
+    def embed(self, segments: Array) -> Array:
         positions = self.feature.find(segments["key"]).tolist()
-        return torch.cat(
-            [self.of([self.feature.entry(p) for p in positions[part]]) for part in slices(len(positions), 64)]
+        return np.concatenate(
+            [self.outlines([self.feature.entry(p) for p in positions[part]]) for part in slices(len(positions), 64)]
         )
 
 
 def find_followers(store: Store, verifier: Verifier, reference: PathLike, k: int) -> list[Verdict]:
-    check_request([], k)
+    options = SearchOptions(k=k)
     if (feature := verifier.feature) is None:
         raise ReelseekError("The store has no videos to search. Run `reelseek extract VIDEOS`.")
-    space, [entry] = _Outlines(feature, verifier), verifier.entries([reference])
-    query = space.of([entry])[0]
-    rows, _ = Lookup(space, current_index(store, space)).best(query, max(_CANDIDATES_A_HIT * k, 100))
+    corpus = _Outlines(f"procedure-{feature.name}-{verifier.version}", store, {feature.name: feature}, verifier)
+    [entry] = verifier.entries([reference])
+    query = corpus.outlines([entry])[0]
+    pipeline = Pipeline(corpus, verifier.hardware)
+    feature = pipeline.corpus.feature
+    rows, _ = pipeline.lookup(options).best(query, max(_CANDIDATES_A_HIT * k, 100))
     others = [other for other in map(feature.entry, feature.find(rows["key"]).tolist()) if other.video != entry.video]
     verdicts = verifier.verdicts([entry, *others], [(0, number + 1) for number in range(len(others))])
     return sorted(verdicts, key=lambda verdict: verdict.distance)[:k]

@@ -13,20 +13,21 @@ from typing import Any
 from urllib.parse import urlencode
 
 import numpy as np
-import torch
 
+from reelseek import Collection, SearchOptions
 from reelseek.benchmarks.processes import REELSEEK, median_ms, reelseek, scratch_folder, seconds_of, serving
 from reelseek.benchmarks.speed.collections import blend_into
 from reelseek.core.arrays import slices, unit
-from reelseek.core.hardware import Hardware
+from reelseek.index.corpus import with_last_column
 from reelseek.index.layer import Layer
+from reelseek.index.truth import Truth
+from reelseek.search.pipeline import Pipeline
+from reelseek.search.query import Query
 from reelseek.search.query_bank import as_bank, read_queries
-from reelseek.search.searcher import Searcher
-from reelseek.search.untrained import open_scorer
+from reelseek.search.scorer import Scorer
 from reelseek.store.models import read_record
 from reelseek.store.store import Store
 
-_CPU = Hardware("cpu")
 _QUERIES = 200
 
 
@@ -47,34 +48,34 @@ class Client:
         return [hit["video_id"] for hit in json.loads(self.get("search", q=text, k=10))["hits"]]
 
 
-def _exact_answers(searcher: Searcher, texts: Sequence[str]) -> list[set[str]]:
+def _exact_answers(pipeline: Pipeline[Scorer], texts: Sequence[str]) -> list[set[str]]:
     """The true ten best for each query, by scoring every stored vector. These stores have no frames to rescore."""
-    scorer, rows = searcher.scorer, searcher.index.base.rows
-    queries, best = scorer.weighted(searcher.encode(texts)), []
-    for part in slices(len(rows), 4096):
-        top = (queries @ scorer.embed(rows[part]).T - torch.tensor(rows["bias"][part])).topk(10)
-        best.append((top.values, top.indices + part.start))
-    scores, numbers = (torch.cat(each, 1) for each in zip(*best, strict=True))
+    scorer, rows = pipeline.corpus, pipeline.index.base.rows
+    truth = Truth.of(with_last_column(scorer.for_first_stage(scorer.encode(texts)), 1.0))
+    for part in slices(len(rows), 8192):
+        truth = truth.extended(with_last_column(scorer.embed(rows[part]), -rows["bias"][part]), part.start)
     feature = next(iter(scorer.features.values()))
-    return [
-        set(feature.ids(feature.find(rows["key"][each]))) for each in numbers.gather(1, scores.topk(10).indices).numpy()
-    ]
+    return [set(feature.ids(feature.find(rows["key"][best[:10]]))) for best in truth.rows]
 
 
-@torch.inference_mode()
 def plain_search_ms(store: Store, texts: Sequence[str]) -> float:
     """open_clip's float32 text tower, and FAISS's flat index."""
     import open_clip
 
-    model, tokenizer = (
-        open_clip.create_model("ViT-B-32-quickgelu", "openai").eval(),
-        open_clip.get_tokenizer("ViT-B-32"),
-    )
-    feature = store.feature("clip")
+    model = open_clip.create_model("ViT-B-32-quickgelu", "openai").eval().requires_grad_(False)
+    tokenizer, feature = open_clip.get_tokenizer("ViT-B-32"), store.feature("clip")
     flat = Layer.flat(feature.identity.dim).index
     for part in slices(len(feature), 65_536):
         flat.add(unit(feature.pooled(np.arange(part.start, part.stop))))
     return median_ms(lambda text: flat.search(model.encode_text(tokenizer([text]), normalize=True).numpy(), 10), texts)
+
+
+def _first_answers(port: int, texts: Sequence[str]) -> tuple[list[list[str]], float]:
+    """Each text's hits, and the median time in milliseconds. None has been asked before."""
+    client, answers, seconds = Client(port), [], []
+    for text in texts:
+        seconds.append(seconds_of(lambda: answers.append(client.search(text))))  # noqa: B023
+    return answers, 1000 * float(np.median(seconds))
 
 
 def search(
@@ -94,23 +95,20 @@ def search(
             shutil.copytree(source.model_folder(model), target.model_folder(model))
         blend_into(target, source, features, videos)
         built = reelseek("index", "--store", target.root, "--recall", recall, "--device", "cpu", *choice)
-        searcher = Searcher(open_scorer(target, _CPU, model=model), _CPU)
-        truth = _exact_answers(searcher, texts)
-        with serving(target.root, "--device", "cpu", *choice) as (port, _):
-            client = Client(port)
-            found = np.mean(
-                [len(right.intersection(client.search(text))) / 10 for text, right in zip(texts, truth, strict=True)]
-            )
-            result = {"recall_at_10": float(found), "http_ms": median_ms(client.search, texts)}
+        searcher, options = Collection(target.root, device="cpu").searcher, SearchOptions(model=model)
+        pipeline = searcher.text_pipeline(options)
+        truth = _exact_answers(pipeline, texts)
+        with serving(target.root, "--device", "cpu", *choice) as (port, pid):
+            answers, http_ms = _first_answers(port, texts)
+            result = {"http_ms": http_ms, "server_private_mb": private_mb(pid)}
+        found = [len(right.intersection(answer)) / 10 for answer, right in zip(answers, truth, strict=True)]
+        result["recall_at_10"] = float(np.mean(found))
         if not model:
             result["plain_ms"] = plain_search_ms(target, texts[:30])
             result["ratio"] = result["plain_ms"] / result["http_ms"]
-        result["text_encoding_ms"] = median_ms(lambda text: searcher.encode([text]), texts)
+        result["text_encoding_ms"] = median_ms(lambda text: pipeline.corpus.encode([text]), texts)
         blend_into(target, source, features, 1000, first=videos)
-        reader = searcher.scorer.reader
-        result["add_1000_seconds"] = seconds_of(
-            lambda: Searcher(open_scorer(target, _CPU, model=model, reader=reader), _CPU)
-        )
+        result["add_1000_seconds"] = seconds_of(lambda: searcher.text_pipeline(options))
     index = {
         "index": built.json["kind"],
         "dim": built.json["dim"],
@@ -122,15 +120,16 @@ def search(
 
 def second_stage(store: Path, captions: Path, features: str = "clip") -> dict[str, Any]:
     """What rescoring from stored frames adds to a query."""
-    searcher = Searcher(open_scorer(Store(store), _CPU, features=features.split(",")), _CPU)
-    queries = list(searcher.encode(as_bank(read_queries(captions))[:_QUERIES]))
-    both = median_ms(lambda query: searcher.hits("", query, 10), queries)
-    searcher.scorer = replace(searcher.scorer, tuning=replace(searcher.scorer.tuning, gain_weight=0))
-    first = median_ms(lambda query: searcher.hits("", query, 10), queries)
+    searcher, options = Collection(store, device="cpu").searcher, SearchOptions(features=features)
+    pipeline = searcher.text_pipeline(options)
+    queries = [Query("", vector) for vector in pipeline.corpus.encode(as_bank(read_queries(captions))[:_QUERIES])]
+    both = median_ms(lambda query: pipeline.ranked(query, options), queries)
+    pipeline.corpus = replace(pipeline.corpus, tuning=replace(pipeline.corpus.tuning, gain_weight=0))
+    first = median_ms(lambda query: pipeline.ranked(query, options), queries)
     return {"both_stages_ms": both, "first_stage_ms": first, "added_ms": both - first}
 
 
-def _private_mb(pid: int) -> float:
+def private_mb(pid: int) -> float:
     """Memory that is the process's own, as opposed to mapped files."""
     return (
         next(int(line.split()[1]) for line in Path(f"/proc/{pid}/status").read_text().splitlines() if "RssAnon" in line)
@@ -169,7 +168,7 @@ def load(store: Path, captions: Path, videos: Path, clients: int = 32, seconds: 
         with subprocess.Popen(writing, stdout=subprocess.DEVNULL) as extraction, ThreadPoolExecutor(clients) as pool:
             asking, memory = pool.map(ask, range(clients)), []
             while time.monotonic() < deadline:
-                memory.append(round(_private_mb(pid)))
+                memory.append(round(private_mb(pid)))
                 time.sleep(seconds / 12)
             latencies, verdicts = zip(*(outcome for outcomes in asking for outcome in outcomes), strict=True)
             extraction.terminate()

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from reelseek import Collection, SearchOptions
 from reelseek.benchmarks.processes import reelseek, scratch_folder, seconds_of
 from reelseek.core.arrays import Array
 from reelseek.core.hardware import Hardware
@@ -87,7 +88,8 @@ def training(size: str = "msrvtt", head: str = "laff", epochs: int = 1, device: 
         aligned_text(store, "aligned", Hardware(device)).kept(
             [caption.text for caption in listed if caption.split == "test"]
         )
-        ranking = seconds_of(lambda: evaluate_captions(store, listed, Hardware(device), model="m"))
+        searcher = Collection(store.root, device=device).searcher
+        ranking = seconds_of(lambda: evaluate_captions(searcher, listed, SearchOptions(model="m")))
     train, _, test = _SIZES[size]
     return {
         "training_captions": train[0] * train[1],

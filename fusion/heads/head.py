@@ -27,7 +27,7 @@ class HeadConfig:
         return cls(**{**fields, **{side: [InputShape(**each) for each in fields[side]] for side in ("video", "text")}})
 
 
-class Head(nn.Module):
+class HeadNetwork(nn.Module):
     def __init__(self, config: HeadConfig) -> None:
         super().__init__()
         self.config = config
@@ -42,10 +42,9 @@ def _sides(config: HeadConfig) -> tuple[Side, Side]:
 
     total, videos, texts = config.spaces * config.width, len(config.video), len(config.text)
     if config.kind in ("laff", "laff-ml", "attention-free"):
-        video, text = (
-            Laff(shape, attend=config.kind != "attention-free") for shape in shapes(config.spaces, config.width)
-        )
-        return video, text
+        first, second = shapes(config.spaces, config.width)
+        attend = config.kind != "attention-free"
+        return Laff(first, attend=attend), Laff(second, attend=attend)
     if config.kind == "mhsa":
         # The paper's comparison is 2,048 wide; the attention's weights grow with the square of that.
         first, second = shapes(config.spaces // 2, config.width)

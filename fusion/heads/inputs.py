@@ -20,7 +20,7 @@ class InputShape:
     Attributes:
         dim: The width of its vectors or word vectors.
         words: The size of its vocabulary, padding included.
-        tiled: Whether it is copied into every head instead of projected, to keep CLIP's alignment.
+        tiled: Whether it is copied into every space instead of projected, to keep CLIP's alignment.
     """
 
     name: str
@@ -31,7 +31,7 @@ class InputShape:
 
 
 class FrameAttention(nn.Module):
-    """LAFF-ml's frame-level block: one head, no projection. Padding gets no weight."""
+    """LAFF-ml's frame-level block: one space, no projection. Padding gets no weight."""
 
     def __init__(self, dim: int) -> None:
         super().__init__()
@@ -91,12 +91,12 @@ class _Vector(nn.Module):
 
 
 class Tile(nn.Module):
-    """Batch norm over a vector repeated for each head. The copies share statistics, so those are taken once."""
+    """Batch norm over a vector repeated for each space. The copies share statistics, so those are taken once."""
 
-    def __init__(self, dim: int, heads: int) -> None:
+    def __init__(self, dim: int, spaces: int) -> None:
         super().__init__()
         self.norm = nn.BatchNorm1d(dim, affine=False)
-        self.scale, self.shift = nn.Parameter(torch.ones(heads, dim)), nn.Parameter(torch.zeros(heads, dim))
+        self.scale, self.shift = nn.Parameter(torch.ones(spaces, dim)), nn.Parameter(torch.zeros(spaces, dim))
 
     def forward(self, vectors: Tensor) -> Tensor:
         normed = self.norm(vectors.float())

@@ -54,14 +54,14 @@ class Side(nn.Module):
 
 
 class Laff(Side):
-    """In each head, a convex mix of the transformed features, weighted by a linear score of each."""
+    """In each space, a convex mix of the transformed features, weighted by a linear score of each."""
 
     def __init__(self, shape: SideShape, *, attend: bool = True) -> None:
         super().__init__(shape)
         self.transforms = self._transforms(shape.spaces)
         start = torch.empty(shape.spaces, shape.width).uniform_(-1, 1) / shape.width**0.5
         # The paper's bias on the scores cancels in the softmax.
-        self.score = nn.Parameter(start * attend, requires_grad=attend)
+        self.score = nn.Parameter(start if attend else torch.zeros_like(start), requires_grad=attend)
 
     def attend(self, inputs: Sequence[Any]) -> tuple[Tensor, Tensor]:
         """The fused vectors, and the ``(batch, spaces, features)`` weights."""

@@ -1,11 +1,10 @@
 """The API's one object."""
 
 from reelseek.api.learning import Learning
-from reelseek.api.searching import Searching
 from reelseek.api.verifying import Verifying
 
 
-class Collection(Searching, Learning, Verifying):
+class Collection(Learning, Verifying):
     """A store of videos, with the same verbs as the command line. Keep one around: it holds models and indexes warm.
 
     Args:

@@ -1,5 +1,6 @@
 """What to train or evaluate on."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,19 +9,21 @@ from reelseek.core.errors import ReelseekError
 from reelseek.core.files import PathLike
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from reelseek.fusion.captions import Caption
     from reelseek.store.store import Store
 
 
 @dataclass(frozen=True, kw_only=True)
 class Data:
-    """One of: a ``captions`` table, a ``dataset`` with its ``annotations``, or ``procedures``.
+    """One of: a ``captions`` table or DataFrame, a ``dataset`` with its ``annotations``, or ``procedures``.
 
     Attributes:
         skip_missing: Leave out captioned videos that are not in the store, instead of stopping.
     """
 
-    captions: PathLike | None = None
+    captions: "PathLike | DataFrame | None" = None
     dataset: str | None = None
     annotations: PathLike | None = None
     procedures: PathLike | None = None
@@ -29,6 +32,13 @@ class Data:
     def __post_init__(self) -> None:
         if sum(source is not None for source in (self.captions, self.dataset, self.procedures)) != 1:
             raise ReelseekError("Give one of --captions FILE, --dataset NAME --annotations DIR, or --procedures DIR.")
+        if self.skip_missing and self.procedures is not None:
+            raise ReelseekError("--skip-missing is for captions, not --procedures.")
+        for name in ("captions", "annotations", "procedures"):
+            value = getattr(self, name)
+            is_table = name == "captions" and hasattr(value, "columns")
+            if not (is_table or isinstance(value, str | os.PathLike | None)):
+                raise ReelseekError(f"{name} must be a path, not {type(value).__name__}.")
         if (self.dataset is None) != (self.annotations is None):
             raise ReelseekError("--dataset NAME and --annotations DIR, the folder of its files, go together.")
 
@@ -37,7 +47,8 @@ class Data:
         from reelseek.fusion.captions import keep_stored, read_captions
 
         if self.captions is not None:
-            captions = read_captions(Path(self.captions).expanduser())
+            is_path = isinstance(self.captions, str | os.PathLike)
+            captions = read_captions(Path(self.captions).expanduser() if is_path else self.captions)
         elif self.dataset is not None and self.annotations is not None:
             names = store.video_names()
             captions = load_dataset(

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from reelseek.api.data import Data
-from reelseek.api.storing import Storing, as_names
+from reelseek.api.searching import Searching
 from reelseek.core.errors import unknown
-from reelseek.core.files import PathLike
+from reelseek.core.files import PathLike, refuse_to_replace
+from reelseek.search.options import SearchOptions
 from reelseek.train.options import PROCEDURE_HEADS, RETRIEVAL_HEADS, TrainOptions
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from reelseek.train.slot import TrainReport
 
 
-class Learning(Storing):
+class Learning(Searching):
     def train(
         self, data: Data, *, head: str, name: str, options: TrainOptions | None = None, overwrite: bool = False
     ) -> TrainReport:
@@ -28,6 +29,7 @@ class Learning(Storing):
         options = options or TrainOptions()
         if head not in (heads := (*RETRIEVAL_HEADS, "clip-ft", *PROCEDURE_HEADS)):
             raise unknown("head", head, heads)
+        options.check_for(head)
         if head in PROCEDURE_HEADS:
             from reelseek.verify.procedures import read_procedures
             from reelseek.verify.training import train_verifier
@@ -53,26 +55,29 @@ class Learning(Storing):
         features: str | Sequence[str] = (),
         query_bank: PathLike | None = None,
         trec_run: PathLike | None = None,
+        overwrite: bool = False,
     ) -> RetrievalReport:
         """Score retrieval in both directions, among the videos of one split.
 
         Args:
             split: ``test`` by default; or ``train``, ``val`` or ``all``.
-            query_bank: A file of queries, or ``builtin``, in place of the training captions.
+            query_bank: A file of queries, ``builtin`` or ``training``, in place of the one that search uses.
             trec_run: Also write a TREC run file here, with its judgements beside it.
+            overwrite: Let those replace existing files.
         """
         from reelseek.evaluate.retrieval import evaluate_captions
+        from reelseek.evaluate.trec import qrels_beside
 
+        run = None if trec_run is None else Path(trec_run).expanduser()
+        for path in (run, qrels_beside(run)) if run else ():
+            refuse_to_replace(path, overwrite=overwrite)
         return evaluate_captions(
-            self.store,
+            self.searcher,
             data.read_captions(self.store),
-            self.hardware,
+            SearchOptions(model=model, plain=plain, features=features),
             split=split,
-            model=model,
-            plain=plain,
-            features=as_names(features),
             query_bank=None if query_bank is None else str(query_bank),
-            trec_run=None if trec_run is None else Path(trec_run),
+            trec_run=run,
         )
 
     def evaluate_procedures(
@@ -98,18 +103,18 @@ class Learning(Storing):
         """Each feature's attention weight for every video and query of a split."""
         from reelseek.evaluate.feature_selection import explain
 
-        return explain(self.store, data.read_captions(self.store), model, split, self.hardware)
+        return explain(self.searcher, data.read_captions(self.store), model, split)
 
     def keep_top_features(self, data: Data, *, model: str, count: int, name: str) -> TrainReport:
         """Train ``model`` again as ``name``, with only its ``count`` heaviest features on each side."""
         from reelseek.evaluate.feature_selection import keep_top
 
-        return keep_top(self.store, data.read_captions(self.store), model, count, name, self.hardware)
+        return keep_top(self.searcher, data.read_captions(self.store), model, count, name)
 
     def feature_curve(self, data: Data, *, model: str, folder: PathLike | None = None) -> list[CurvePoint]:
         """Validation accuracy as ``model``'s features are added one at a time, saved and plotted in ``folder``."""
         from reelseek.evaluate.feature_selection import feature_curve
 
         return feature_curve(
-            self.store, data.read_captions(self.store), model, None if folder is None else Path(folder), self.hardware
+            self.searcher, data.read_captions(self.store), model, None if folder is None else Path(folder)
         )

@@ -11,6 +11,7 @@ from typer import Option
 from reelseek.api.data import Data
 from reelseek.cli.options import Device, Features, Json, Plain, PrecisionOption, StoreOption, collection, counted
 from reelseek.core.console import say, say_json, say_table, warn
+from reelseek.search.options import as_names
 from reelseek.train.options import PROCEDURE_HEADS, RETRIEVAL_HEADS, TrainOptions
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ def train(
         str,
         Option(
             metavar="A,B",
-            help="clip, siglip, bow, gru, bert, w2v:FILE. Default: the aligned features and bow.",
+            help="clip, siglip2, bow, gru, bert, w2v:FILE. Default: the aligned features and bow.",
             show_default=False,
         ),
     ] = "",
@@ -89,8 +90,6 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train a model on captions or procedures. Run it again to resume."""
-    from reelseek.api.storing import as_names
-
     data = Data(
         captions=captions, dataset=dataset, annotations=annotations, procedures=procedures, skip_missing=skip_missing
     )
@@ -158,9 +157,10 @@ def evaluate(
     plain: Plain = False,
     features: Features = "",
     query_bank: Annotated[
-        str | None, Option(metavar="FILE", help="Typical queries, or 'builtin'. Default: the training captions.")
+        str | None, Option(metavar="FILE", help="Typical queries, 'builtin' or 'training'. Default: what search uses.")
     ] = None,
     trec_run: Annotated[Path | None, Option(metavar="FILE", help="Also write a TREC run, and FILE.qrels.")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Let --trec-run replace existing files.")] = False,
     plots: Annotated[
         Path | None, Option(metavar="DIR", help="Procedures: draw ROC, edit-distance and PCA plots.")
     ] = None,
@@ -170,11 +170,13 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Measure retrieval on captions, or verification on procedures."""
-    from reelseek.api.storing import as_names
-
     models: Sequence[str | None] = as_names(model) or [None]
     if len(models) > 1 and (trec_run or plots):
         raise typer.BadParameter("--trec-run and --plots take one --model")
+    if procedures and (trec_run or query_bank):
+        raise typer.BadParameter("--trec-run and --query-bank are for captions, not --procedures")
+    if plots and not procedures:
+        raise typer.BadParameter("--plots is for --procedures")
     data = Data(
         captions=captions, dataset=dataset, annotations=annotations, procedures=procedures, skip_missing=skip_missing
     )
@@ -190,7 +192,14 @@ def evaluate(
             rows.append({**label, **_verification_row(report)})
         else:
             report = videos.evaluate(
-                data, model=name, split=split, plain=plain, features=features, query_bank=query_bank, trec_run=trec_run
+                data,
+                model=name,
+                split=split,
+                plain=plain,
+                features=features,
+                query_bank=query_bank,
+                trec_run=trec_run,
+                overwrite=overwrite,
             )
             rows += [{**label, **row} for row in _retrieval_rows(report)]
             if not as_json:

@@ -14,7 +14,7 @@ StoreOption = Annotated[
     Path | None, typer.Option("--store", metavar="DIR", help="Default: $REELSEEK_STORE, else ./reelseek-store.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
 PrecisionOption = Annotated[
     Precision, typer.Option(help="half rules out int8; float32 gives each library's own numbers.")
 ]
@@ -24,6 +24,8 @@ Features = Annotated[
     str, typer.Option(metavar="A,B", help="Stored features to use. Default: all that apply.", show_default=False)
 ]
 OneFeature = Annotated[str | None, typer.Option("--feature", metavar="NAME", help="The stored feature to use.")]
+Folder = Annotated[str | None, typer.Option(metavar="DIR", help="Only videos below this folder.")]
+Glob = Annotated[str | None, typer.Option(metavar="PATTERN", help="Only videos whose id, name or path matches.")]
 K = Annotated[int, typer.Option("-k", help="How many to list.")]
 
 

@@ -11,6 +11,8 @@ from typer import Argument, Option
 from reelseek.cli.options import (
     Device,
     Features,
+    Folder,
+    Glob,
     Json,
     K,
     Model,
@@ -22,6 +24,7 @@ from reelseek.cli.options import (
     counted,
 )
 from reelseek.core.console import clock, say, say_json, say_result, say_table, warn
+from reelseek.search.options import SearchOptions, as_texts
 
 if TYPE_CHECKING:
     from reelseek.search.hits import Hit
@@ -75,8 +78,8 @@ def search(
     model: Model = None,
     plain: Plain = False,
     features: Features = "",
-    folder: Annotated[str | None, Option(metavar="DIR", help="Only videos below this folder.")] = None,
-    glob: Annotated[str | None, Option(metavar="PATTERN", help="Only videos whose id, name or path matches.")] = None,
+    folder: Folder = None,
+    glob: Glob = None,
     all_moments: Annotated[bool, Option("--all-moments", help="List every matching moment of a long video.")] = False,
     exact: Annotated[bool, Option("--exact", help="Score every video, bypassing an approximate index.")] = False,
     store: StoreOption = None,
@@ -89,40 +92,30 @@ def search(
     if sum(given is not None for given in (text, like, queries)) != 1:
         raise typer.BadParameter("give one of TEXT, --like FILE or --queries FILE")
     videos = collection(store, device, precision)
+    options = SearchOptions(
+        k=k, model=model, plain=plain, features=features, folder=folder, glob=glob, all_moments=all_moments, exact=exact
+    )
     if like is not None:
-        if model:
-            raise typer.BadParameter("--like compares stored features, so it takes no --model")
-        hits = videos.search_like(
-            like, k=k, feature=features or None, folder=folder, glob=glob, all_moments=all_moments, exact=exact
-        )
+        hits = videos.searcher.by_example(like, options)
     else:
         from reelseek.search.query_bank import read_queries
 
-        texts = read_queries(queries) if queries else [text or ""]
-        hits = videos.search(
-            texts,
-            k=k,
-            model=model,
-            plain=plain,
-            features=features,
-            folder=folder,
-            glob=glob,
-            all_moments=all_moments,
-            exact=exact,
-        )
+        hits = videos.searcher.by_text(as_texts(read_queries(queries) if queries else text or ""), options)
     _say_hits(hits, as_json, headed=queries is not None)
 
 
 def duplicates(
     overlap: Annotated[float, Option(help="The share of the shorter video that the other must also show.")] = 0.8,
     feature: OneFeature = None,
+    folder: Folder = None,
+    glob: Glob = None,
     store: StoreOption = None,
     device: Device = "auto",
     precision: PrecisionOption = "auto",
     as_json: Json = False,
 ) -> None:
     """List near-duplicate videos."""
-    pairs = collection(store, device, precision).duplicates(overlap=overlap, feature=feature)
+    pairs = collection(store, device, precision).duplicates(overlap=overlap, feature=feature, folder=folder, glob=glob)
     if as_json:
         for pair in pairs:
             say_json(pair)

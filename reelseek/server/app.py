@@ -13,8 +13,8 @@ from fastapi.staticfiles import StaticFiles
 
 from reelseek.api.collection import Collection
 from reelseek.core.errors import ReelseekError
+from reelseek.server.following import Follower
 from reelseek.server.guard import Guard
-from reelseek.server.live_search import LiveSearch
 from reelseek.server.search_routes import search_routes
 from reelseek.server.video_routes import video_routes
 
@@ -26,17 +26,17 @@ def create_app(
 ) -> FastAPI:
     """``hosts`` are the names answered to besides loopback's, or ``None`` for any."""
     store = videos.store
-    live = LiveSearch(videos, model)
+    follower = Follower(videos.searcher, model)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         yield
-        live.stop()
+        follower.stop()
 
     # FastAPI's own docs pages load scripts from other sites.
     app = FastAPI(title="reelseek", version=version("reelseek"), docs_url=None, redoc_url=None, lifespan=lifespan)
     app.add_middleware(Guard, token=token, hosts=hosts)
-    app.include_router(search_routes(videos, live), prefix="/api")
+    app.include_router(search_routes(videos, model), prefix="/api")
     app.include_router(video_routes(store), prefix="/api")
 
     @app.exception_handler(ReelseekError)
@@ -49,9 +49,14 @@ def create_app(
 
     @app.get("/api/health")
     def health() -> dict[str, object]:
-        """That the server is up, and what it holds."""
-        counts = {feature.name: len(feature.usable) for feature in store.features()}
-        return {"status": "ok", "videos": max(counts.values(), default=0), "features": counts, "model": model}
+        """What the server holds. `status` is `ok`, or `behind` with a `detail` while it cannot follow the store."""
+        trouble, counts = follower.trouble, {}
+        try:
+            counts = {feature.name: len(feature.usable) for feature in store.features()}
+        except ReelseekError as error:
+            trouble = str(error)
+        state = {"status": "behind", "detail": trouble} if trouble else {"status": "ok"}
+        return {**state, "videos": max(counts.values(), default=0), "features": counts, "model": model}
 
     @app.get("/docs", include_in_schema=False)
     def docs() -> FileResponse:

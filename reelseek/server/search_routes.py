@@ -1,29 +1,19 @@
 """Routes that search and verify."""
 
-import asyncio
-import os
-import re
-import shutil
-import tempfile
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Annotated
 
 import numpy as np
-from fastapi import APIRouter, Query, UploadFile
+from fastapi import APIRouter, Depends, Query, Response, UploadFile
 
 from reelseek.api.collection import Collection
 from reelseek.core.errors import ReelseekError
-from reelseek.core.names import suffix_of
-from reelseek.evaluate.explanation import has_attention, text_attention, video_attention
 from reelseek.extract.on_demand import StoredId
-from reelseek.search.filters import Filter
 from reelseek.search.hits import Hit
-from reelseek.search.limits import LONGEST_QUERY, check_request
-from reelseek.server import live_search
+from reelseek.search.options import LONGEST_QUERY, SearchOptions, as_texts
+from reelseek.server.uploads import saved
 from reelseek.server.video_routes import VideoId, entry_of
 from reelseek.store.shard import key_of
 from reelseek.verify.verifier import Verdict
@@ -51,72 +41,59 @@ class Match:
     text_weights: dict[str, float]
 
 
-_one_upload_at_a_time = threading.Lock()
+async def _options(
+    k: Count = 10, folder: Pattern = None, glob: Pattern = None, all_moments: bool = False
+) -> SearchOptions:
+    return SearchOptions(k=k, folder=folder, glob=glob, all_moments=all_moments)
 
 
-@contextmanager
-def _saved(uploads: Sequence[UploadFile]) -> Iterator[list[Path]]:
-    """Uploads as temporary files. Of a client's file name, only a plain extension is kept."""
-    with tempfile.TemporaryDirectory() as folder, _one_upload_at_a_time:
-        suffixes = (re.sub(r"\W", "", suffix_of(upload.filename or ""), flags=re.ASCII)[:5] for upload in uploads)
-        paths = [Path(folder, f"upload{number}.{suffix}") for number, suffix in enumerate(suffixes, 1)]
-        for upload, path in zip(uploads, paths, strict=True):
-            with path.open("wb") as file:
-                shutil.copyfileobj(upload.file, file)
-        try:
-            yield paths
-        except ReelseekError as error:
-            raise ReelseekError(str(error).replace(folder + os.sep, "")) from error
+Options = Annotated[SearchOptions, Depends(_options)]
 
 
-def _as_json(hits: Sequence[Hit], query: str | None = None) -> Hits:
-    """JSON cannot carry a path that is not UTF-8."""
-    paths = (hit.path and hit.path.encode(errors="backslashreplace").decode() for hit in hits)
-    return Hits([replace(hit, path=path, query=query or hit.query) for hit, path in zip(hits, paths, strict=True)])
+def _as_json(hits: Sequence[Hit]) -> Response:
+    """Written directly: checking each hit against its own type would cost more than some searches."""
+    text = json.dumps({"hits": [vars(hit) for hit in hits]}, ensure_ascii=False)
+    # A path need not be UTF-8, and JSON must be.
+    return Response(text.encode(errors="replace"), media_type="application/json")
 
 
-def search_routes(videos: Collection, live: live_search.LiveSearch) -> APIRouter:
-    router = APIRouter()
+def search_routes(videos: Collection, model: str | None) -> APIRouter:
+    """Each request runs in a thread of its own, so a slow one holds up no other."""
+    router, searcher = APIRouter(), videos.searcher
 
     def stored(video_id: str) -> StoredId:
         return StoredId(entry_of(videos.store, video_id)[0].video.id)
 
-    @router.get("/search")
-    async def search(
-        q: Text, k: Count = 10, folder: Pattern = None, glob: Pattern = None, all_moments: bool = False
-    ) -> Hits:
-        """Search by text. `folder` and `glob` narrow it; `all_moments` lets a long video appear more than once."""
-        check_request([q], k)
-        return _as_json(
-            await asyncio.wrap_future(live.submit(live_search.Query(q, k, Filter(folder, glob), all_moments)))
-        )
+    @router.get("/search", response_model=Hits)
+    def search(q: Text, options: Options) -> Response:
+        """Search by text. `folder` and `glob` narrow it; `all_moments` lets a video appear more than once."""
+        return _as_json(searcher.by_text(as_texts(q), replace(options, model=model)))
 
-    @router.get("/search/like")
-    def search_like(id: VideoId, k: Count = 10) -> Hits:
+    @router.get("/search/like", response_model=Hits)
+    def search_like(id: VideoId, options: Options) -> Response:
         """Search by a stored video."""
-        return _as_json(videos.search_like(stored(id), k=k))
+        return _as_json(searcher.by_example(stored(id), options))
 
-    @router.post("/search/upload")
-    def search_upload(file: UploadFile, k: Count = 10) -> Hits:
+    @router.post("/search/upload", response_model=Hits)
+    def search_upload(file: UploadFile, options: Options) -> Response:
         """Search by an uploaded video or image, sent as the form field `file`. It is not kept."""
-        with _saved([file]) as paths:
-            return _as_json(videos.search_like(paths[0], k=k), file.filename or "upload")
+        with saved([file]) as paths:
+            hits = searcher.by_example(paths[0], options)
+        return _as_json([replace(hit, query=file.filename or "upload") for hit in hits])
 
     @router.get("/match")
     def match(id: VideoId, q: Text) -> Match:
         """How well each moment of a video matches a query, and each feature's weight under a LAFF model."""
-        check_request([q], 1)
-        searcher, key = live.searcher, key_of(stored(id))
-        scorer, keys = searcher.scorer, np.array([key], np.uint64)
-        seconds, scores = scorer.frame_scores(searcher.encode([q])[0], key, 0, np.inf)
+        scorer, key = searcher.text_pipeline(SearchOptions(model=model)).corpus, key_of(stored(id))
+        seconds, scores = scorer.curve(scorer.encode(as_texts(q))[0], key, 0, np.inf)
         cells = np.arange(0, len(seconds), len(seconds) // _MOST_STRIP_CELLS + 1)
-        weighed = has_attention(scorer) and all(feature.find(keys)[0] >= 0 for feature in scorer.features.values())
-        return Match(
-            seconds[cells].tolist(),
-            np.maximum.reduceat(scores, cells).tolist() if len(cells) else [],
-            video_attention(scorer, keys, [id]).row(0) if weighed else {},
-            text_attention(scorer, [q], keep=False).row(0) if weighed else {},
-        )
+        peaks = np.maximum.reduceat(scores, cells).tolist() if len(cells) else []
+        if model is None:
+            return Match(seconds[cells].tolist(), peaks, {}, {})
+        from reelseek.evaluate.explanation import attention_of_match
+
+        video_weights, text_weights = attention_of_match(scorer, id, q)
+        return Match(seconds[cells].tolist(), peaks, video_weights, text_weights)
 
     @router.get("/verify")
     def verify(a: VideoId, b: VideoId, model: Pattern = None) -> Verdict:
@@ -128,9 +105,9 @@ def search_routes(videos: Collection, live: live_search.LiveSearch) -> APIRouter
         b: UploadFile, a: UploadFile | None = None, reference: Pattern = None, model: Pattern = None
     ) -> Verdict:
         """Verify the upload `b` against the upload `a`, or against the stored video `reference`."""
-        if (a is None) == (reference is None):
+        if (a is None) == (not reference):
             raise ReelseekError("Give either an upload 'a' or a stored 'reference'.")
-        with _saved([b, a] if a else [b]) as paths:
+        with saved([b, a] if a else [b]) as paths:
             verdict = videos.verify(stored(reference) if reference else paths[-1], paths[0], model=model)
         return replace(verdict, a=reference or "a", b="b")
 
