@@ -40,7 +40,7 @@ dependencies:
       - sentencepiece>=0.2
       - timm>=1.0.17
       - tokenizers>=0.22
-      - torch>=2.11
+      - torch>=2.11,<2.15
       - torchvision>=0.26
       - transformers>=5.17
       - typer>=0.20

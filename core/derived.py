@@ -15,7 +15,7 @@ def _checksum(path: Path) -> str:
     running = xxhash.xxh3_64()
     for file in sorted(path.iterdir()) if path.is_dir() else [path]:
         with file.open("rb") as content:
-            hashlib.file_digest(content, lambda: running)  # type: ignore[arg-type, return-value]
+            hashlib.file_digest(content, lambda: running)
     return running.hexdigest()
 
 

@@ -10,11 +10,9 @@ import numpy as np
 from reelseek import Collection, SearchOptions
 from reelseek.benchmarks.processes import reelseek, scratch_folder, seconds_of
 from reelseek.core.arrays import Array
-from reelseek.core.hardware import Hardware
 from reelseek.evaluate.retrieval import evaluate_captions
 from reelseek.extract.sampling import Framing
 from reelseek.fusion.captions import read_captions
-from reelseek.search.text_vectors import aligned_text
 from reelseek.store.feature import Identity
 from reelseek.store.shard import Entry, Video
 from reelseek.store.store import Store
@@ -85,10 +83,9 @@ def training(size: str = "msrvtt", head: str = "laff", epochs: int = 1, device: 
         where = "--captions", captions, "--store", scratch / "store", "--device", device
         trained = reelseek("train", *where, "--head", head, "--name", "m", "--epochs", epochs)
         store, listed = Store(scratch / "store"), read_captions(captions)
-        aligned_text(store, "aligned", Hardware(device)).kept(
-            [caption.text for caption in listed if caption.split == "test"]
-        )
         searcher = Collection(store.root, device=device).searcher
+        test = [caption.text for caption in listed if caption.split == "test"]
+        searcher.text_sides.of_feature(store.feature("aligned")).encode(test, keep=True)
         ranking = seconds_of(lambda: evaluate_captions(searcher, listed, SearchOptions(model="m")))
     train, _, test = _SIZES[size]
     return {
