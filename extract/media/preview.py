@@ -99,7 +99,7 @@ def _shown(path: Path, start: float, step: float, height: int, folder_fps: float
 def _side_by_side(images: list[Image.Image]) -> Image.Image:
     height = images[0].height
     scaled = [image.resize((max(round(image.width * height / image.height), 1), height)) for image in images]
-    return Image.fromarray(np.hstack(scaled))
+    return Image.fromarray(np.hstack([np.asarray(image) for image in scaled]))
 
 
 def _shrunk(picture: Showable, height: int) -> Image.Image:
