@@ -15,6 +15,8 @@ from reelseek.core.errors import ReelseekError
 
 PathLike = str | os.PathLike[str]
 UNFINISHED_SUFFIX = ".writing"
+SAMPLED_WHOLE_BYTES = 16 * 16384
+"""Up to this size, a fingerprint's samples cover the file."""
 
 
 @contextmanager

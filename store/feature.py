@@ -5,14 +5,18 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from reelseek.core.arrays import Array, groups_of, joined_ranges, offsets_of, positions_in, unit
+from reelseek.core.errors import ReelseekError
 from reelseek.core.files import digest
 from reelseek.core.names import VideoNames
 from reelseek.store.shard import Entry, Shard, Status, Video, key_of
+
+if TYPE_CHECKING:
+    from reelseek.store.store import Store
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,23 @@ class Identity:
     framing: dict[str, Any] = field(default_factory=dict)
     sampling: dict[str, Any] = field(default_factory=dict)
 
+    @classmethod
+    def of_json(cls, value: Any, source: Path) -> "Identity":
+        kinds = {"dim": int, "encoder": str, "weights": str, "text_aligned": bool, "framing": dict, "sampling": dict}
+        given: dict[str, Any] = {"dim": None} | (value if isinstance(value, dict) else {})
+        odd = [name for name, each in given.items() if type(each) is not kinds.get(name)]
+        if odd or given["dim"] < 1:
+            raise ReelseekError(f"'{source}' is not as reelseek writes it: see its '{odd[0] if odd else 'dim'}'.")
+        return cls(**given)
+
+    def conflict_with(self, other: "Identity") -> str | None:
+        """The first aspect in which two differ. Imported vectors leave some blank, and a blank agrees with anything."""
+        theirs = asdict(other)
+        for aspect, mine in asdict(self).items():
+            if mine != theirs[aspect] and (aspect == "encoder" or (mine and theirs[aspect])):
+                return aspect
+        return None
+
     def pool(self, frames: Array) -> Array:
         """A video's vector: the mean of its rows, each first scaled to length 1 if text-aligned."""
         total = np.zeros(self.dim)
@@ -46,30 +67,43 @@ def shard_names(folder: Path) -> list[str]:
         return sorted(item.name for item in os.scandir(folder) if item.name.endswith(".h5") and item.name[0] != ".")
 
     # One listing could miss both a shard that compaction adds and the ones it replaces.
-    names = listing()
-    while names != (names := listing()):
-        pass
+    earlier, names = listing(), listing()
+    while names != earlier:
+        earlier, names = names, listing()
     return names
+
+
+@dataclass(frozen=True)
+class Tombstones:
+    """The removed videos of a feature in order of key, and where their tombstones lie."""
+
+    keys: Array
+    revisions: Array
+    shard_of: Array
+    row_of: Array
 
 
 class Feature:
     """Videos sit at positions ``0..len - 1`` in order of key. Failed ones are among them; removed ones are not."""
 
-    def __init__(self, name: str, identity: Identity, folder: Path, shards: Sequence[Shard]) -> None:
-        self.name, self.identity, self.folder, self.shards = name, identity, folder, shards
+    def __init__(self, store: "Store", name: str, identity: Identity, shards: Sequence[Shard]) -> None:
+        self.store, self.name, self.identity, self.shards = store, name, identity, shards
+        self.folder = store.feature_folder(name)
         counts = np.array([len(shard.videos) for shard in shards], np.int64)
+        self._starts = offsets_of(counts)
         keys, revisions, statuses = (
             np.concatenate([np.empty(0, kind), *(shard.videos[column] for shard in shards)])
             for column, kind in (("key", np.uint64), ("revision", np.int64), ("status", np.uint8))
         )
+        owners = np.repeat(np.arange(len(shards), dtype=np.int32), counts)
         self.last_revision = int(revisions.max(initial=0))
         newest = _newest(keys, revisions)
-        removed = statuses[newest] == Status.REMOVED
-        live = newest[~removed]
-        self.removed_keys = keys[newest[removed]]
+        is_removed = statuses[newest] == Status.REMOVED
+        live, gone = newest[~is_removed], newest[is_removed]
         self.keys, self.revisions, self.statuses = keys[live], revisions[live], statuses[live]
-        self.shard_of = np.repeat(np.arange(len(shards), dtype=np.int32), counts)[live]
-        self.row_of = live - offsets_of(counts)[self.shard_of]
+        self.shard_of = owners[live]
+        self.row_of = live - self._starts[self.shard_of]
+        self.removed = Tombstones(keys[gone], revisions[gone], owners[gone], gone - self._starts[owners[gone]])
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -87,27 +121,68 @@ class Feature:
     def entry(self, position: int) -> Entry:
         return self.shards[self.shard_of[position]].entry(self.row_of[position])
 
+    def _position(self, video_id: str) -> int:
+        return int(positions_in(self.keys, keys_of([video_id]))[0])
+
+    def has(self, video_id: str) -> bool:
+        return self._position(video_id) >= 0
+
+    def has_vectors(self, video_id: str) -> bool:
+        return bool(self.find(keys_of([video_id]))[0] >= 0)
+
     def get(self, video_id: str) -> Entry | None:
-        position = positions_in(self.keys, keys_of([video_id]))[0]
+        position = self._position(video_id)
         return self.entry(position) if position >= 0 else None
+
+    def intact_entry(self, video_id: str) -> Entry | None:
+        """An entry that is safe to copy. Rows from a damaged shard must not get a fresh checksum."""
+        position = self._position(video_id)
+        return self.entry(position) if position >= 0 and self.shards[self.shard_of[position]].is_intact else None
+
+    def revision_of(self, video_id: str) -> int:
+        """The revision of a video's newest entry, tombstones included, or 0."""
+        for held in (self, self.removed):
+            [position] = positions_in(held.keys, keys_of([video_id]))
+            if position >= 0:
+                return int(held.revisions[position])
+        return 0
+
+    def removed_ids(self) -> list[str]:
+        places = zip(self.removed.shard_of.tolist(), self.removed.row_of.tolist(), strict=True)
+        return [self.shards[shard].videos["id"][row].decode(errors="replace") for shard, row in places]
 
     def _by_shard(self, positions: Array) -> Iterator[tuple[Shard, Array, Array]]:
         for number, members in groups_of(self.shard_of[positions]):
             yield self.shards[number], members, self.row_of[positions[members]]
 
     def column(self, name: str, positions: Array | None = None) -> Array:
-        """One field of the ``videos`` table."""
+        """One field of the ``videos`` table. Text comes as ``bytes`` objects, so that no long cell widens the rest."""
         positions = np.arange(len(self)) if positions is None else positions
-        parts = [(members, shard.videos[name][rows]) for shard, members, rows in self._by_shard(positions)]
-        values = np.empty(len(positions), np.result_type(*(part.dtype for _, part in parts)) if parts else int)
-        for members, part in parts:
-            values[members] = part
+        kind = self.shards[0].column(name).dtype if self.shards else np.dtype(int)
+        values = np.empty(len(positions), object if kind.kind == "S" else kind)
+        for shard, members, rows in self._by_shard(positions):
+            values[members] = shard.column(name)[rows]
         return values
 
     def where(self, name: str, test: Callable[[Array], Array]) -> Array:
         """A mask of the videos whose field passes ``test``, which gets one shard's whole column at a time."""
-        passed = np.concatenate([np.empty(0, bool), *(test(shard.videos[name]) for shard in self.shards)])
-        return passed[offsets_of([len(shard.videos) for shard in self.shards])[self.shard_of] + self.row_of]
+        return self._converted(name, test, bool)
+
+    def _converted(self, name: str, convert: Callable[[Array], Array], kind: Any) -> Array:
+        values = np.concatenate([np.empty(0, kind), *(convert(shard.column(name)) for shard in self.shards)])
+        return values[self._starts[self.shard_of] + self.row_of]
+
+    @cached_property
+    def recorded(self) -> Array:
+        """When each video was filmed, as ``datetime64[s]`` on the clock of the place, or ``NaT``."""
+        without_offset = f"S{len('2024-01-31T12:00:00')}"
+        return self._converted("recorded", lambda text: text.astype(without_offset).astype("M8[s]"), "M8[s]")
+
+    def videos(self) -> list[Video]:
+        """Every video's id and what is known of its file."""
+        numbers = [self.column(name).tolist() for name in ("size", "mtime_ns", "fingerprint", "checksum")]
+        dates = [text.decode(errors="replace") for text in self.column("recorded").tolist()]
+        return list(map(Video, self.ids(), self.paths(), *numbers, dates))
 
     def unfinished_file(self, video: Video) -> Path:
         """Where a run keeps the rows so far of a long video."""
@@ -115,7 +190,7 @@ class Feature:
         return self.folder / "unfinished" / f"{name}.npz"
 
     def ids(self, positions: Array | None = None) -> list[str]:
-        return [name.decode() for name in self.column("id", positions).tolist()]
+        return [name.decode(errors="replace") for name in self.column("id", positions).tolist()]
 
     def paths(self, positions: Array | None = None) -> list[str]:
         return [os.fsdecode(path) for path in self.column("path", positions).tolist()]
@@ -123,7 +198,14 @@ class Feature:
     @cached_property
     def names(self) -> VideoNames:
         """Resolves names among the videos that have vectors."""
-        return VideoNames(self.ids(self.usable), lambda: self.paths(self.usable))
+        return VideoNames(self.ids(self.usable), lambda: self.paths(self.usable), self._other_ids)
+
+    def _other_ids(self) -> dict[str, str]:
+        others = self.store.former_ids()
+        for feature in self.store.features():
+            lacking = np.flatnonzero(self.find(feature.keys) < 0)
+            others.update(dict.fromkeys(feature.ids(lacking), ""))
+        return others
 
     def locate(self, names: Sequence[str]) -> Array:
         """The position of each named video. A missing one is an error that names it."""

@@ -1,21 +1,23 @@
-"""Removing videos, reclaiming space and finding damage."""
+"""Removing videos and features, and finding damage."""
 
-import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from reelseek.core.arrays import groups_of
-from reelseek.core.files import UNFINISHED_SUFFIX, stats_of
-from reelseek.store.feature import Feature, shard_names
-from reelseek.store.shard import DamagedShardError, Shard, Status, is_intact, write_shard
+from reelseek.core.errors import ReelseekError, unknown
+from reelseek.core.files import UNFINISHED_SUFFIX, PathLike
+from reelseek.store.feature import shard_names
+from reelseek.store.leftovers import clear_orphaned_indexes, delete
+from reelseek.store.library import absolute_source, change_sources, read_sources
+from reelseek.store.naming import ids_named
+from reelseek.store.removals import Removal, read_removals, record_removals
+from reelseek.store.shard import DamagedShardError, Shard, Status, Video, is_intact, key_of, tombstone
 from reelseek.store.store import Store
-from reelseek.store.writer import SHARD_BYTES, ShardWriter
-
-_ABANDONED_AFTER_SECONDS = 24 * 3600
+from reelseek.store.writer import ShardWriter
 
 
 @dataclass(frozen=True)
@@ -26,104 +28,135 @@ class CheckReport:
     damaged: list[str]
 
 
-@dataclass(frozen=True)
-class CompactReport:
-    shards_before: int
-    shards_after: int
-    bytes_freed: int
-
-
-def remove(store: Store, names: Sequence[str], *, missing: bool = False) -> int:
-    """Remove the named videos and, with ``missing``, those whose files are gone. Returns how many."""
-    ids = set(store.video_names().resolve(names, where="the store").values())
-    features = store.features()
+def remove(
+    store: Store,
+    names: Sequence[PathLike],
+    *,
+    missing: bool = False,
+    confirm: Callable[[list[str], list[Video]], bool] = lambda named, gone: True,
+) -> list[str]:
+    """Remove the named videos and, with ``missing``, those whose files are gone. Returns their ids."""
+    named, gone = _ids_to_remove(store, names), _missing_videos(store) if missing else []
+    if not confirm(named, gone):
+        return []
+    ids = list(dict.fromkeys([*named, *(video.id for video in gone)]))
+    _remove_ids(store, ids)
     if missing:
-        for feature in features:
-            pairs = zip(feature.ids(), feature.paths(), strict=True)
-            ids.update(video_id for video_id, path in pairs if path and not Path(path).exists())
-    for feature in features:
-        with ShardWriter(feature) as writer:
-            for video_id in ids:
-                if entry := feature.get(video_id):
-                    writer.add(entry.tombstone())
-    return len(ids)
+        change_sources(store, drop=[source for source in read_sources(store) if not Path(source).exists()])
+    return ids
+
+
+def forget_source(store: Store, source: PathLike) -> None:
+    sources, path = read_sources(store), absolute_source(source)
+    if path not in sources:
+        raise unknown("source", path, sources, where=f"the store '{store.root.name}'")
+    change_sources(store, drop=[path])
+
+
+def _ids_to_remove(store: Store, names: Sequence[PathLike]) -> list[str]:
+    """The videos that some names mean, or an error if any of them leaves a doubt."""
+    ids, features = [], store.features()
+    for name, video_id in zip(names, ids_named(store, names), strict=True):
+        if video_id is None and Path(name).is_dir():
+            video_id = store.video_names().resolve([str(name)], where="the store", typed=True)[str(name)]
+        namesakes = [entry for feature in features if (entry := feature.get(str(name)))]
+        if namesakes and video_id != str(name):
+            raise ReelseekError(
+                f"'{name}' is both a file here and the id of '{namesakes[0].video.path or 'imported vectors'}'. "
+                "Give the whole path of the one to remove, or run this from another folder."
+            )
+        if video_id is None:
+            raise ReelseekError(f"The file '{name}' is not in the store.")
+        ids.append(video_id)
+    return list(dict.fromkeys(ids))
+
+
+def _missing_videos(store: Store) -> list[Video]:
+    """The videos whose files are gone, in order of id."""
+    videos = store.videos()
+    gone = (video for video in videos.values() if video.is_gone)
+    return sorted(gone, key=lambda video: video.id)
+
+
+def _remove_ids(store: Store, ids: Iterable[str]) -> None:
+    """Remove videos from every feature. Those whose files are still there are kept out of later scans."""
+    features = store.features()
+    revision = max([time.time_ns(), *(feature.last_revision + 1 for feature in features)])
+    removals = {}
+    for video_id in ids:
+        held = [entry.video for feature in features if (entry := feature.get(video_id))]
+        present = [video for video in held if video.path and not video.is_gone]
+        removals[video_id] = Removal(revision, max(present, key=lambda video: video.mtime_ns, default=None))
+    record_removals(store, removals)
+    for name in store.feature_names():
+        _hide(store, name, removals)
+
+
+def _hide(store: Store, name: str, removals: dict[str, Removal]) -> None:
+    feature = store.feature(name)
+    with ShardWriter(feature) as writer:
+        for video_id, removal in removals.items():
+            if feature.has(video_id) and feature.revision_of(video_id) <= removal.revision:
+                writer.add(tombstone(video_id))
 
 
 def remove_feature(store: Store, name: str) -> int:
-    """Delete a whole feature. Returns how many videos it held."""
-    feature = store.feature(name)
-    aside = store.root / f".{time.time_ns()}{UNFINISHED_SUFFIX}"
-    shutil.rmtree(feature.folder.rename(aside))
-    return len(feature)
+    """Delete a whole feature, even one that cannot be opened, and its indexes. Returns how many videos it held."""
+    if name not in store.feature_names():
+        raise unknown("feature", name, store.feature_names(), where=f"the store '{store.root.name}'")
+    count = 0
+    with suppress(ReelseekError):
+        count = len(store.feature(name))
+    store.release()
+    folder = store.feature_folder(name)
+    if not store.owns(folder.parent):
+        raise ReelseekError(f"'{folder.parent}' is a link that leads out of the store, so nothing in it is deleted.")
+    with store.lock("maintenance"), store.lock("features"):
+        aside = folder.rename(store.root / f".{time.time_ns()}{UNFINISHED_SUFFIX}")
+    delete(aside)
+    clear_orphaned_indexes(store)
+    return count
 
 
 def check(store: Store) -> CheckReport:
     """Set aside shards that fail their checksum, so that the next extraction redoes their videos."""
     total, damaged = 0, []
-    with store.lock("maintenance"):
-        for name in store.feature_names():
-            folder = store.feature_folder(name)
-            for file in shard_names(folder):
-                total += 1
-                if not is_intact(folder / file):
-                    (folder / "damaged").mkdir(exist_ok=True)
-                    (folder / file).rename(folder / "damaged" / file)
-                    damaged.append(f"{name}/{file}")
+    for name in store.feature_names():
+        folder = store.feature_folder(name)
+        files = shard_names(folder)
+        total += len(files)
+        if faulty := [folder / file for file in files if _is_damaged(folder / file)]:
+            _set_aside(store, name, faulty)
+            damaged += [f"{name}/{path.name}" for path in faulty]
     return CheckReport(total, damaged)
 
 
-def compact(store: Store) -> CompactReport:
-    """Merge small shards and drop superseded entries. Safe beside readers and writers, and when killed."""
+def _is_damaged(path: Path) -> bool:
+    try:
+        return not is_intact(path)
+    except FileNotFoundError:
+        return path.is_symlink()  # Otherwise compaction has replaced it, having checked it first.
 
-    def sizes() -> list[int]:
-        return [stat.st_size for stat in stats_of(store.root.glob("features/*/*.h5")).values()]
 
+def _set_aside(store: Store, name: str, shards: Sequence[Path]) -> None:
+    store.release()
     with store.lock("maintenance"):
-        before = sizes()
-        for name in store.feature_names():
-            _compact(store.feature(name))
-        for pattern in (f"features/*/.*{UNFINISHED_SUFFIX}", "features/*/unfinished/*"):
-            for path, stat in stats_of(store.root.glob(pattern)).items():
-                if time.time() - stat.st_mtime > _ABANDONED_AFTER_SECONDS:
-                    path.unlink(missing_ok=True)
-        after = sizes()
-    return CompactReport(len(before), len(after), max(sum(before) - sum(after), 0))
+        legible = {video_id: removal for path in shards for video_id, removal in _legible_tombstones(path).items()}
+        for path in shards:
+            (path.parent / "damaged").mkdir(exist_ok=True)
+            path.rename(path.parent / "damaged" / path.name)
+        # Tombstones may have gone with these shards. The first release kept no other record of removals.
+        _hide(store, name, legible)
+        _hide(store, name, read_removals(store))
 
 
-def _compact(feature: Feature) -> None:
-    live_rows = {number: np.sort(feature.row_of[members]) for number, members in groups_of(feature.shard_of)}
-    untidy = {
-        shard: live_rows.get(number, np.empty(0, int))
-        for number, shard in enumerate(feature.shards)
-        if len(live_rows.get(number, ())) < len(shard.videos) or shard.path.stat().st_size < SHARD_BYTES // 2
-    }
-    if len(untidy) == 1 and all(len(rows) == len(shard.videos) for shard, rows in untidy.items()):
-        return
-    for shard in untidy:
-        # Copying would put a fresh checksum on the damage.
-        if not is_intact(shard.path):
-            raise DamagedShardError(shard.path)
-    # Tombstones are deleted last, or a kill would bring back the videos that they hide.
-    tombstones = [
-        shard.entry(row)
-        for shard in untidy
-        for row in np.flatnonzero(
-            (shard.videos["status"] == Status.REMOVED) & np.isin(shard.videos["key"], feature.removed_keys)
-        ).tolist()
-    ]
-    guard = write_shard(feature.folder, tombstones, feature.identity.dim) if tombstones else None
-    for group in _groups(list(untidy)):
-        with ShardWriter(feature) as writer:
-            for shard in group:
-                for row in untidy[shard].tolist():
-                    writer.copy(shard.entry(row))
-        for shard in group:
-            shard.path.unlink()
-    if guard:
-        guard.unlink()
-
-
-def _groups(shards: list[Shard]) -> list[list[Shard]]:
-    """Runs of shards to rewrite together, so that compaction needs little spare disk."""
-    filled = np.cumsum([shard.path.stat().st_size for shard in shards]) // (8 * SHARD_BYTES)
-    return [[shards[member] for member in members] for _, members in groups_of(filled)]
+def _legible_tombstones(path: Path) -> dict[str, Removal]:
+    """Those whose id still agrees with its key."""
+    tombstones = {}
+    with suppress(DamagedShardError, FileNotFoundError):
+        shard = Shard(path, mapped=False)
+        for row in np.flatnonzero(shard.videos["status"] == Status.REMOVED).tolist():
+            entry = shard.entry(row)
+            if key_of(entry.video.id) == shard.videos["key"][row]:
+                tombstones[entry.video.id] = Removal(entry.revision)
+    return tombstones

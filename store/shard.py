@@ -4,8 +4,9 @@ import hashlib
 import os
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +15,14 @@ from reelseek.core.arrays import Array, offsets_of
 from reelseek.core.errors import ReelseekError
 from reelseek.core.files import hash64, write_bytes
 from reelseek.store import hdf5
+from reelseek.store.location import command_for
+from reelseek.store.mapping import map_file
 
 FORMAT_VERSION = 1
+_FIRST_COLUMNS = frozenset(
+    ("key", "revision", "status", "size", "mtime_ns", "fingerprint", "duration_seconds", "id", "path", "cause")
+)
+_LATER_COLUMNS = {"checksum": "<u8", "recorded": "S1"}
 FLOAT16_MAX = float(np.finfo(np.float16).max)
 
 
@@ -50,6 +57,15 @@ class Video:
     checksum: int = 0
     recorded: str = ""
 
+    @property
+    def is_unread(self) -> bool:
+        return self.size < 0
+
+    @property
+    def is_gone(self) -> bool:
+        """Whether it had a file, which is not there now."""
+        return bool(self.path) and not os.path.exists(self.path)  # noqa: PTH110 - pathlib is slow on a whole library
+
 
 @dataclass(frozen=True, slots=True)
 class Entry:
@@ -71,39 +87,81 @@ class Entry:
     pooled: Array = field(default_factory=lambda: np.empty(0, np.float16))
     revision: int = 0
 
-    def tombstone(self) -> "Entry":
-        return Entry(replace(self.video, path=""), Status.REMOVED)
+    @property
+    def is_usable(self) -> bool:
+        return self.status <= Status.PARTIAL
+
+
+def tombstone(video_id: str) -> Entry:
+    return Entry(Video(video_id), Status.REMOVED)
 
 
 class DamagedShardError(ReelseekError):
     def __init__(self, path: Path) -> None:
-        super().__init__(f"Shard '{path}' is damaged. Run `reelseek check`, then extract again.")
+        super().__init__(f"Shard '{path}' is damaged. Run {command_for(path.parents[2], 'check')}, then extract again.")
 
 
 class Shard:
-    """A memory-mapped shard."""
+    """A shard, memory-mapped or else read whole. A mapping outlives the file's deletion."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, mapped: bool = True) -> None:
         self.path = path
+        self._content = map_file(path) if mapped else memoryview(path.read_bytes())
+        self.size, self.needs_h5py = len(self._content), not hdf5.has_layout(self._content)
         try:
-            arrays = hdf5.map_arrays(path)
+            arrays = hdf5.arrays_in(self._content, path)
             self.videos, self.offsets = arrays["videos"], arrays["offsets"]
             self.frames, self.seconds, self.pooled = arrays["frames"], arrays["seconds"], arrays["pooled"]
-        except (FileNotFoundError, PermissionError):
+            lengths = {len(self.videos), len(self.pooled), len(self.offsets) - 1}
+            if len(lengths) > 1 or not _FIRST_COLUMNS.issubset(self.videos.dtype.names or ()):
+                raise DamagedShardError(path)
+        except FileNotFoundError:
             raise
-        except (OSError, KeyError, ValueError, RuntimeError, TypeError) as error:
+        except (OSError, KeyError, ValueError, RuntimeError, TypeError, AttributeError, SyntaxError) as error:
             raise DamagedShardError(path) from error
+
+    @cached_property
+    def is_intact(self) -> bool:
+        return self.path.stem.endswith(hashlib.sha256(self._content).hexdigest()[:16])
+
+    def column(self, name: str) -> Array:
+        """One field of the ``videos`` table. It is blank in a shard from before the field was added."""
+        if name in _LATER_COLUMNS and name not in (self.videos.dtype.names or ()):
+            return np.zeros(len(self.videos), _LATER_COLUMNS[name])
+        return self.videos[name]
 
     def rows(self, row: int) -> slice:
         return slice(self.offsets[row], self.offsets[row + 1])
 
     def entry(self, row: int) -> Entry:
-        _, revision, status, size, mtime_ns, fingerprint, duration, name, path, cause = self.videos[row].item()
-        video = Video(name.decode(), os.fsdecode(path), size, mtime_ns, fingerprint)
+        cells = dict(zip(self.videos.dtype.names or (), self.videos[row].item(), strict=True))
+        try:
+            video_id, status, recorded = (
+                cells["id"].decode(),
+                Status(cells["status"]),
+                cells.get("recorded", b"").decode(),
+            )
+        except ValueError as error:
+            raise DamagedShardError(self.path) from error
+        video = Video(
+            id=video_id,
+            path=os.fsdecode(cells["path"]),
+            size=cells["size"],
+            mtime_ns=cells["mtime_ns"],
+            fingerprint=cells["fingerprint"],
+            checksum=cells.get("checksum", 0),
+            recorded=recorded,
+        )
         rows = self.rows(row)
-        pooled = self.pooled[row, : None if status <= Status.PARTIAL else 0]
         return Entry(
-            video, Status(status), cause.decode(), duration, self.frames[rows], self.seconds[rows], pooled, revision
+            video=video,
+            status=status,
+            cause=cells["cause"].decode(errors="replace"),
+            duration_seconds=cells["duration_seconds"],
+            frames=self.frames[rows],
+            seconds=self.seconds[rows],
+            pooled=self.pooled[row] if status <= Status.PARTIAL else self.pooled[row, :0],
+            revision=cells["revision"],
         )
 
 
@@ -121,6 +179,8 @@ def write_shard(folder: Path, entries: Sequence[Entry], dim: int) -> Path:
         "id": np.array([video.id.encode() for video in videos]),
         "path": np.array([os.fsencode(video.path) for video in videos]),
         "cause": np.array([entry.cause[:300].encode(errors="replace") for entry in entries]),
+        "checksum": np.array([video.checksum for video in videos], "<u8"),
+        "recorded": np.array([video.recorded.encode() for video in videos]),
     }
     arrays = {
         "videos": np.rec.fromarrays(list(columns.values()), [(name, each.dtype) for name, each in columns.items()]),

@@ -1,5 +1,6 @@
 """A store: a folder of features, with the models and indexes made from them."""
 
+import gc
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,7 +10,8 @@ from reelseek.core.files import UNFINISHED_SUFFIX, PathLike, checked_name, read_
 from reelseek.core.names import VideoNames
 from reelseek.store.feature import Feature, Identity, shard_names
 from reelseek.store.location import command_for, store_path
-from reelseek.store.shard import FORMAT_VERSION, Shard
+from reelseek.store.removals import read_removals
+from reelseek.store.shard import FORMAT_VERSION, Shard, Video
 
 if TYPE_CHECKING:
     from tempfile import TemporaryDirectory
@@ -38,6 +40,7 @@ class Store:
         self.warm: dict[Any, Any] = {}
         """For whatever callers keep that holds features or indexes. It is emptied before files are deleted."""
         self._snapshots: dict[str, Feature] = {}
+        self._names: tuple[list[Feature], VideoNames] | None = None
         marker = self.root / _MARKER
         if not marker.is_file():
             occupied = self.root.is_file() or any(_is_content(item.name) for item in self.root.glob("*"))
@@ -49,7 +52,8 @@ class Store:
                     "or name another with --store or $REELSEEK_STORE."
                 )
             write_json(marker, {"format": FORMAT_VERSION})
-        check_format(self.root, read_json(marker).get("format"))
+        marked = read_json(marker)
+        check_format(self.root, marked.get("format") if isinstance(marked, dict) else None)
 
     def command(self, words: str) -> str:
         """A command for a hint, such as ``command("check")``: in backticks, with ``--store`` where it needs one."""
@@ -97,10 +101,22 @@ class Store:
     def query_bank_file(self) -> Path:
         return self.root / "query_bank.json"
 
+    @property
+    def removals_file(self) -> Path:
+        return self.root / "removed.json"
+
+    @property
+    def claims_folder(self) -> Path:
+        return self.root / "claims"
+
+    def library_file(self, name: str) -> Path:
+        return self.root / "library" / f"{name}.json"
+
     def identity(self, name: str) -> Identity:
         if name not in self.feature_names():
             raise unknown("feature", name, self.feature_names(), where=f"the store '{self.root.name}'")
-        return Identity(**read_json(self.feature_folder(name) / _IDENTITY))
+        file = self.feature_folder(name) / _IDENTITY
+        return Identity.of_json(read_json(file), file)
 
     def define(self, name: str, identity: Identity) -> Identity:
         """Record what makes a feature, or check it against what is recorded."""
@@ -110,6 +126,11 @@ class Store:
                 check_same_identity(name, recorded, identity)
                 # An extraction fills in what an import left blank, so that later runs are held to it.
                 identity = replace(identity, **{aspect: had for aspect, had in asdict(recorded).items() if had})
+            elif any(self.feature_folder(name).glob("*.h5")):
+                raise ReelseekError(
+                    f"'{self.feature_folder(name)}' holds shards but no {_IDENTITY}, so what made them is unknown. "
+                    "Restore that file, or delete the folder."
+                )
             if identity != recorded:
                 write_json(self.feature_folder(name) / _IDENTITY, asdict(identity))
         return identity
@@ -130,19 +151,49 @@ class Store:
                 if shard_names(folder) == names:
                     raise
                 continue  # Compaction replaced a shard after the listing.
-            self._snapshots[name] = Feature(name, identity, folder, shards)
-            return self._snapshots[name]
+            if any(shard.pooled.shape[1:] != (identity.dim,) for shard in shards):
+                raise ReelseekError(f"'{folder / _IDENTITY}' gives dim {identity.dim}, but its shards have another.")
+            feature = self._snapshots[name] = Feature(self, name, identity, shards)
+            return feature
+
+    def empty_feature(self, name: str) -> Feature:
+        """A feature without its shards, for writing to it while none is mapped."""
+        return Feature(self, name, self.identity(name), [])
+
+    def release(self) -> None:
+        """Unmap what this object has mapped, before files are deleted: Windows and NFS cannot delete a mapped one."""
+        self.warm.clear()
+        self._snapshots, self._names = {}, None
+        gc.collect()
 
     def features(self) -> list[Feature]:
         return [self.feature(name) for name in self.feature_names()]
 
+    def videos(self) -> dict[str, Video]:
+        """The videos of every feature by id, failed ones included. Of several records, the one of the newest file."""
+        videos: dict[str, Video] = {}
+        for feature in self.features():
+            for video in feature.videos():
+                other = videos.setdefault(video.id, video)
+                if (bool(video.path), video.mtime_ns) > (bool(other.path), other.mtime_ns):
+                    videos[video.id] = video
+        return videos
+
+    def former_ids(self) -> dict[str, str]:
+        """Each id that has been removed from some feature, with the id that its video has now, or ``""``."""
+        former = {video_id: "" for feature in self.features() for video_id in feature.removed_ids()}
+        return former | {video_id: removal.renamed_to for video_id, removal in read_removals(self).items()}
+
     def video_names(self) -> VideoNames:
         """Resolves names among the videos of every feature, failed ones included."""
-        paths: dict[str, str] = {}
-        for feature in self.features():
-            for video_id, path in zip(feature.ids(), feature.paths(), strict=True):
-                paths[video_id] = path or paths.get(video_id, "")
-        return VideoNames(list(paths), lambda: list(paths.values()))
+        features, known = self.features(), self._names
+        if known is None or known[0] != features:
+            paths: dict[str, str] = {}
+            for feature in features:
+                for video_id, path in zip(feature.ids(), feature.paths(), strict=True):
+                    paths[video_id] = path or paths.get(video_id, "")
+            known = self._names = features, VideoNames(list(paths), lambda: list(paths.values()), self.former_ids)
+        return known[1]
 
 
 def _is_content(name: str) -> bool:
@@ -150,11 +201,9 @@ def _is_content(name: str) -> bool:
 
 
 def check_same_identity(name: str, recorded: Identity, wanted: Identity) -> None:
-    """Imported vectors leave some fields blank; a blank agrees with anything."""
-    for aspect, had in asdict(recorded).items():
-        has = asdict(wanted)[aspect]
-        if had != has and (aspect == "encoder" or (had and has)):
-            raise ReelseekError(
-                f"The store's feature '{name}' has {aspect} {had or 'unknown'}, not {has or 'unknown'}. "
-                f"Give the new vectors a name of their own, as in --features {name}2={wanted.encoder or name}."
-            )
+    if aspect := recorded.conflict_with(wanted):
+        had, has = getattr(recorded, aspect), getattr(wanted, aspect)
+        raise ReelseekError(
+            f"The store's feature '{name}' has {aspect} {had or 'unknown'}, not {has or 'unknown'}. "
+            f"Give the new vectors a name of their own, as in --features {name}2={wanted.encoder or name}."
+        )

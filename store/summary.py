@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from reelseek.store.feature import Feature
+from reelseek.store.library import PassedOver, read_passed_over, read_sources
 from reelseek.store.shard import Status
 from reelseek.store.store import Store
 
@@ -34,30 +36,45 @@ class FeatureInfo:
 
 @dataclass(frozen=True)
 class StoreInfo:
-    """``videos`` counts those that have vectors in any feature."""
+    """``videos`` counts those that have vectors in any feature. ``passed_over`` is as of each source's last scan."""
 
     path: str
     videos: int
     features: list[FeatureInfo]
     models: list[str]
     problems: list[Problem]
+    sources: list[str]
+    passed_over: list[PassedOver]
 
 
 def describe(store: Store) -> StoreInfo:
-    features, problems, keys = [], {}, [np.empty(0, np.uint64)]
-    for feature in store.features():
-        done, partial, failed = np.bincount(feature.statuses, minlength=3).tolist()
-        frames = int(feature.frame_counts(feature.usable).sum())
-        made = feature.identity
-        features.append(
-            FeatureInfo(
-                feature.name, made.encoder, made.dim, made.sampling, done, partial, failed, frames, len(feature.shards)
-            )
-        )
-        keys.append(feature.keys[feature.usable])
+    features, problems = store.features(), {}
+    for feature in features:
         for entry in map(feature.entry, np.flatnonzero(feature.statuses != Status.DONE).tolist()):
             video = entry.video
             problems[video.id] = Problem(video.id, video.path, entry.status.name.lower(), entry.cause)
-    joined = np.sort(np.concatenate(keys))
-    videos = len(joined) - int((joined[1:] == joined[:-1]).sum())
-    return StoreInfo(str(store.root), videos, features, store.model_names(), [problems[i] for i in sorted(problems)])
+    keys = np.sort(np.concatenate([np.empty(0, np.uint64), *(feature.keys[feature.usable] for feature in features)]))
+    return StoreInfo(
+        path=str(store.root),
+        videos=len(keys) - int(np.count_nonzero(keys[1:] == keys[:-1])),
+        features=list(map(_feature_info, features)),
+        models=store.model_names(),
+        problems=[problems[video_id] for video_id in sorted(problems)],
+        sources=read_sources(store),
+        passed_over=read_passed_over(store),
+    )
+
+
+def _feature_info(feature: Feature) -> FeatureInfo:
+    counts = np.bincount(feature.statuses, minlength=len(Status)).tolist()
+    return FeatureInfo(
+        name=feature.name,
+        encoder=feature.identity.encoder,
+        dim=feature.identity.dim,
+        sampling=feature.identity.sampling,
+        done=counts[Status.DONE],
+        partial=counts[Status.PARTIAL],
+        failed=counts[Status.FAILED],
+        frames=int(feature.frame_counts(feature.usable).sum()),
+        shards=len(feature.shards),
+    )

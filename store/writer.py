@@ -1,41 +1,80 @@
-"""Collects entries and commits them as shards."""
+"""Collects entries and commits them as shards. Here good rows are kept from being replaced by bad ones."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Self
 
+import numpy as np
+
+from reelseek.core.errors import ReelseekError
 from reelseek.store.feature import Feature, Identity
-from reelseek.store.shard import Entry, write_shard
+from reelseek.store.shard import Entry, Status, write_shard
 
 SHARD_BYTES = 64 << 20
+_PADDING_ALLOWED_BYTES = 256 << 10
 
 
 class ShardWriter:
-    """Adds entries to a feature. Leaving its ``with`` block without an error commits the rest."""
+    """Adds entries to a feature. Leaving its ``with`` block without an error commits the rest.
+
+    Args:
+        made_by: What made the entries, where that was settled before ``feature`` was opened.
+
+    Attributes:
+        written: The shards committed so far.
+    """
 
     def __init__(self, feature: Feature, made_by: Identity | None = None) -> None:
-        self._folder, self._dim = feature.folder, feature.identity.dim
+        self._feature, self._identity = feature, made_by or feature.identity
         self._revision = feature.last_revision
         self._entries: list[Entry] = []
         self._bytes = 0
+        self.written: list[Path] = []
 
     def add(self, entry: Entry) -> None:
-        """Add an entry that supersedes what the feature holds for its video."""
+        """Add an entry that supersedes what the feature holds for its video. A failure never displaces usable rows."""
+        if entry.status == Status.FAILED or entry.video.is_unread:
+            self._add_failure(entry)
+            return
         # A clock that runs behind another writer's must not make new entries lose.
         self._revision = max(self._revision + 1, time.time_ns())
         self.copy(replace(entry, revision=self._revision))
 
+    def _add_failure(self, failure: Entry) -> None:
+        held = self._feature.intact_entry(failure.video.id)
+        if held is None or not held.is_usable:
+            self.amend(failure)
+        elif not failure.video.is_unread:
+            # The file's new stamp spares it from being tried again until it changes.
+            video = replace(held.video, size=failure.video.size, mtime_ns=failure.video.mtime_ns)
+            cause = f"these vectors are from before the file became unreadable ({failure.cause})"
+            self.amend(replace(held, video=video, status=Status.PARTIAL, cause=cause))
+        elif held.video.is_unread and len(failure.frames) > len(held.frames):
+            self.amend(failure)
+
+    def amend(self, entry: Entry) -> None:
+        """Supersede the entry that this writer has seen, but lose to any that another run has made since."""
+        self.copy(replace(entry, revision=self._feature.revision_of(entry.video.id) + 1))
+
     def copy(self, entry: Entry) -> None:
         """Add an entry under the revision that it already has."""
         self._entries.append(entry)
-        self._bytes += 2 * (entry.frames.size + self._dim) + 256
+        self._bytes += 2 * (entry.frames.size + self._identity.dim) + 256
         if self._bytes >= SHARD_BYTES:
             self.commit()
 
     def commit(self) -> None:
-        if self._entries:
-            write_shard(self._folder, self._entries, self._dim)
-            self._entries, self._bytes = [], 0
+        if not self._entries:
+            return
+        store, name = self._feature.store, self._feature.name
+        with store.lock("features"):
+            if name not in store.feature_names() or store.identity(name).conflict_with(self._identity):
+                raise ReelseekError(f"The feature '{name}' was removed from the store while this run was adding to it.")
+            for group in _of_like_width(self._entries):
+                self.written.append(write_shard(self._feature.folder, group, self._identity.dim))
+        self._entries, self._bytes = [], 0
 
     def __enter__(self) -> Self:
         return self
@@ -43,3 +82,15 @@ class ShardWriter:
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if kind is None:
             self.commit()
+
+
+def _of_like_width(entries: list[Entry]) -> Iterator[list[Entry]]:
+    """A shard pads each column of text to its longest cell, so a few very long ones get a shard of their own."""
+    widths = np.array([(len(entry.video.id), len(entry.video.path), len(entry.cause)) for entry in entries])
+    is_wide = (widths > 2 * widths.mean(0) + 32).any(1)
+    padding = (widths.max(0) - widths).sum()
+    if padding > _PADDING_ALLOWED_BYTES and is_wide.any() and not is_wide.all():
+        yield from _of_like_width([entries[number] for number in np.flatnonzero(~is_wide)])
+        yield from _of_like_width([entries[number] for number in np.flatnonzero(is_wide)])
+    else:
+        yield entries

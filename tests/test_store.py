@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reelseek import ReelseekError
-from reelseek.store import maintenance
+from reelseek.store import compaction, maintenance
 from reelseek.store.feature import Identity
 from reelseek.store.shard import Entry, Video
 from reelseek.store.store import Store
@@ -50,7 +50,7 @@ def test_the_store_behaves_like_a_dict(steps):
                         Entry(Video(name), frames=expected[name], seconds=np.arange(rows), pooled=expected[name][0])
                     )
             elif action == "compact":
-                assert maintenance.compact(store).shards_after <= 1
+                assert compaction.compact(store).shards_after <= 1
             elif expected.pop(name, None) is not None:
                 maintenance.remove(store, [name])
             found = Store(folder).feature("f")
@@ -74,15 +74,14 @@ def test_compaction_clears_abandoned_files_but_not_a_writers(videos, put, monkey
     for path in (abandoned, open_now, committed):
         path.touch()
     os.utime(abandoned, (0, 0))
-    glob = type(videos.path).glob
+    walk = os.walk
 
-    def commit_once_listed(path, pattern):
-        listed = list(glob(path, pattern))
-        if committed in listed:
-            committed.unlink()
+    def commit_once_listed(folder):
+        listed = list(walk(folder))
+        committed.unlink()
         return listed
 
-    monkeypatch.setattr(type(videos.path), "glob", commit_once_listed)
+    monkeypatch.setattr(os, "walk", commit_once_listed)
     videos.compact()
     assert [path.exists() for path in (abandoned, open_now, committed)] == [False, True, False]
 

@@ -8,16 +8,28 @@ from pathlib import Path
 import numpy as np
 
 from reelseek.core.errors import ReelseekError, unknown
-from reelseek.core.files import atomic
+from reelseek.core.files import atomic, refuse_to_replace
 from reelseek.store.exchange import bigfile, named_arrays, parquet
 from reelseek.store.exchange.importing import Transferred
 from reelseek.store.exchange.record import Record
 from reelseek.store.feature import Feature
+from reelseek.store.shard import DamagedShardError
+from reelseek.store.store import Store
 
 _FORMATS = {".parquet": "parquet", ".npz": "npz", ".h5": "hdf5", ".hdf5": "hdf5", "": "npy"}
 
 
-def export_vectors(feature: Feature, target: Path, *, per_frame: bool, format: str | None) -> Transferred:
+def feature_to_export(store: Store, name: str | None) -> Feature:
+    """The one named, else the only one, else ``clip``."""
+    names = [name] if name else store.feature_names()
+    if len(names) != 1 and "clip" not in names:
+        raise ReelseekError(f"Say which --feature to export. The store has: {', '.join(names) or 'none'}.")
+    return store.feature("clip" if "clip" in names else names[0])
+
+
+def export_vectors(
+    feature: Feature, target: Path, *, per_frame: bool, format: str | None, overwrite: bool = False
+) -> Transferred:
     """Write the videos in order of id. Without ``format``, the target's extension decides."""
     format = format or _FORMATS.get(target.suffix.lower(), target.suffix)
     if format not in (formats := {*_FORMATS.values(), "bigfile"}):
@@ -27,20 +39,26 @@ def export_vectors(feature: Feature, target: Path, *, per_frame: bool, format: s
     if per_frame and not counts.all():
         raise ReelseekError(f"Feature '{feature.name}' has videos without per-frame rows. Leave out --per-frame.")
 
+    for number in np.unique(feature.shard_of[positions]).tolist():
+        # Another file's checksum would hide the damage for good.
+        if not feature.shards[number].is_intact:
+            raise DamagedShardError(feature.shards[number].path)
+
     def records() -> Iterator[Record]:
         for entry in map(feature.entry, positions.tolist()):
             vectors, seconds = (entry.frames, entry.seconds) if per_frame else (entry.pooled, None)
-            yield Record(entry.video.id, vectors, seconds, entry.video.path)
+            yield Record(entry.video.id, vectors, seconds, entry.video.path, entry)
 
     if format in ("npy", "bigfile"):
         _write_folder(target, format, records(), per_frame)
     else:
+        refuse_to_replace(target, overwrite=overwrite)
         with atomic(target) as aside:
             if format == "parquet":
-                parquet.write(aside, records(), per_frame=per_frame)
+                parquet.write(aside, records(), feature.identity, per_frame=per_frame)
             else:
                 (named_arrays.write_npz if format == "npz" else named_arrays.write_hdf5)(aside, records())
-    return Transferred(len(positions), int(counts.sum()) if per_frame else 0)
+    return Transferred(len(positions), int(counts.sum()) if per_frame else 0, feature.name)
 
 
 def _write_folder(target: Path, format: str, records: Iterator[Record], per_frame: bool) -> None:
@@ -49,11 +67,14 @@ def _write_folder(target: Path, format: str, records: Iterator[Record], per_fram
     target.parent.mkdir(parents=True, exist_ok=True)
     scratch = Path(tempfile.mkdtemp(dir=target.parent, prefix="."))
     try:
-        (aside := scratch / "export").mkdir()
+        aside = scratch / "export"
+        aside.mkdir()
         if format == "npy":
             named_arrays.write_npy(aside, records)
         else:
             bigfile.write(aside, records, per_frame=per_frame)
         aside.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(target)) from error
     finally:
         shutil.rmtree(scratch)

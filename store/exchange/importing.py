@@ -1,24 +1,32 @@
 """Bringing other tools' vectors into a store. Nothing is committed unless every row is sound."""
 
+import os
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow
 
-from reelseek.core.errors import ReelseekError, first_line
+from reelseek.core.errors import ReelseekError, abridge, first_line
 from reelseek.core.names import VideoNames
 from reelseek.core.progress import task
+from reelseek.store.compaction import tidy
 from reelseek.store.exchange import bigfile, named_arrays, parquet
 from reelseek.store.exchange.record import Record
-from reelseek.store.feature import Identity
+from reelseek.store.feature import Feature, Identity
 from reelseek.store.shard import FLOAT16_MAX, Entry, Video
 from reelseek.store.store import Store
 from reelseek.store.writer import ShardWriter
 
 MAX_ID_LENGTH = 1024
+_SMALLEST_SCALE = 1e-5
+"""float16's smallest step is 6e-8, so below this a vector would be rounded to a few levels."""
+
+Source = Path | Mapping[Any, Any]
+"""A file or folder, or each video's array by id."""
 
 
 @dataclass(frozen=True)
@@ -27,10 +35,29 @@ class Transferred:
 
     videos: int
     frames: int
+    feature: str
+
+
+def checked_source(source: object) -> Source:
+    if isinstance(source, Mapping):
+        return source
+    if not isinstance(source, str | os.PathLike):
+        raise ReelseekError(f"Import a path or a mapping of id to array, not {type(source).__name__}.")
+    path = Path(source).expanduser()
+    if not path.exists():
+        raise ReelseekError(f"No such file or folder: '{path}'.")
+    return path
 
 
 def import_vectors(
-    store: Store, source: Path, name: str, declared: Identity, *, per_frame: bool = False, fps: float = 1.0
+    store: Store,
+    source: Source,
+    name: str,
+    declared: Identity,
+    *,
+    per_frame: bool = False,
+    fps: float = 1.0,
+    overwrite: bool = False,
 ) -> Transferred:
     """Import ``source`` as the feature ``name``.
 
@@ -38,31 +65,68 @@ def import_vectors(
         declared: What made the vectors. A ``dim`` of 0 is taken from the first row.
         per_frame: Whether a BigFile's rows are frames. Other formats show it by their shape.
         fps: The rate of frames that come without times.
+        overwrite: Replace the vectors of videos that the feature already has.
     """
     if not fps > 0:
         raise ReelseekError(f"--fps must be above 0, not {fps}.")
-    dim = store.identity(name).dim if name in store.feature_names() else declared.dim
-    known = store.video_names()
-    ids: dict[str, str] = {}
-    claimed: set[str] = set()
+    label = f"'{source}'" if isinstance(source, Path) else "the mapping"
+    existing = store.feature(name) if name in store.feature_names() else None
+    dim = declared.dim if existing is None else existing.identity.dim
+    known, ids, claimed, replaced = store.video_names(), dict[str, str](), set[str](), []
     for record in _records(source, per_frame):
-        dim = _check(source, record, dim)
-        video_id = _existing_id(known, record.video_id)
+        dim = _check(label, record, dim)
+        video_id = ids[record.video_id] = _existing_id(known, record.video_id)
         if video_id in claimed:
-            raise ReelseekError(f"'{source}' holds '{video_id}' twice. Per-frame rows need a seconds column.")
+            raise ReelseekError(f"{label} holds '{video_id}' twice. Per-frame rows need a seconds column.")
         claimed.add(video_id)
-        ids[record.video_id] = video_id
+        held = existing.get(video_id) if existing else None
+        if held and held.is_usable and not _has_same_rows(held, record):
+            replaced.append(video_id)
     if not ids:
-        raise ReelseekError(f"No vectors in '{source}'.")
-    identity = store.define(name, replace(declared, dim=dim))
+        raise ReelseekError(f"No vectors in {label}.")
+    if replaced and not overwrite:
+        raise ReelseekError(
+            f"The feature '{name}' already has other vectors for {abridge(replaced)}. "
+            "Import under another --feature, or add --overwrite."
+        )
+    store.define(name, _identity(source, replace(declared, dim=dim)))
+    frames = _write(store.feature(name), _records(source, per_frame), ids, fps, overwrite)
+    tidy(store)
+    return Transferred(len(ids), frames, name)
+
+
+def _write(feature: Feature, records: Iterator[Record], ids: dict[str, str], fps: float, overwrite: bool) -> int:
+    """Returns how many per-frame rows there were."""
     frames = 0
-    with ShardWriter(store.feature(name)) as writer, task("Importing", len(ids), "videos") as advance:
-        for record in _records(source, per_frame):
-            entry = _entry(Video(ids[record.video_id], record.path), record, identity, fps)
-            writer.add(entry)
+    with ShardWriter(feature) as writer, task("Importing", len(ids), "videos") as advance:
+        for record in records:
+            held = feature.get(ids[record.video_id]) if len(feature) else None
+            video = Video(ids[record.video_id], record.path or (held.video.path if held else ""))
+            entry = _entry(video, record, feature.identity, fps)
+            if overwrite or held is None or not held.is_usable:
+                writer.add(entry)
             frames += len(entry.frames)
             advance(1, "")
-    return Transferred(len(ids), frames)
+    return frames
+
+
+def _has_same_rows(held: Entry, record: Record) -> bool:
+    """Then nothing would be replaced, as when an import that was cut short is run again."""
+    return np.array_equal(record.vectors.astype(np.float16), held.frames if record.vectors.ndim == 2 else held.pooled)
+
+
+def _identity(source: Source, declared: Identity) -> Identity:
+    """What was declared, with the weights and sampling that reelseek's own export records."""
+    is_parquet = isinstance(source, Path) and source.is_file() and source.suffix.lower() == ".parquet"
+    exported = parquet.exported_identity(source) if isinstance(source, Path) and is_parquet else None
+    if exported is None or not (exported.encoder and declared.encoder):
+        return declared
+    if exported.encoder != declared.encoder:
+        raise ReelseekError(
+            f"'{source}' was made by {exported.encoder}, not {declared.encoder}. "
+            f"Import it as --feature NAME={exported.encoder}."
+        )
+    return exported
 
 
 def _existing_id(known: VideoNames, name: str) -> str:
@@ -75,7 +139,19 @@ def _differs_by_suffix(stored: str, name: str) -> bool:
     return name in (stored.rpartition(".")[0], stored.rpartition("/")[2].rpartition(".")[0])
 
 
-def _records(source: Path, per_frame: bool) -> Iterator[Record]:
+def _records(source: Source, per_frame: bool) -> Iterator[Record]:
+    return _file_records(source, per_frame) if isinstance(source, Path) else _mapping_records(source)
+
+
+def _mapping_records(arrays: Mapping[Any, Any]) -> Iterator[Record]:
+    for video_id, vectors in arrays.items():
+        try:
+            yield Record(str(video_id), np.asarray(vectors))
+        except (ValueError, TypeError, RuntimeError) as error:
+            raise ReelseekError(f"The vectors of '{video_id}' are not an array: {first_line(error)}") from error
+
+
+def _file_records(source: Path, per_frame: bool) -> Iterator[Record]:
     readers = {
         ".parquet": parquet.read,
         ".npy": named_arrays.read_files,
@@ -84,8 +160,6 @@ def _records(source: Path, per_frame: bool) -> Iterator[Record]:
         ".h5": named_arrays.read_hdf5,
         ".hdf5": named_arrays.read_hdf5,
     }
-    if not source.exists():
-        raise ReelseekError(f"No such file or folder: '{source}'.")
     reader = named_arrays.read_files if source.is_dir() else readers.get(source.suffix.lower())
     if reader is None:
         raise ReelseekError(f"Cannot import '{source}': give a folder, or one of {', '.join(readers)}.")
@@ -98,12 +172,12 @@ def _records(source: Path, per_frame: bool) -> Iterator[Record]:
         raise ReelseekError(f"Cannot read '{source}': {first_line(error)}") from error
 
 
-def _check(source: Path, record: Record, dim: int) -> int:
+def _check(label: str, record: Record, dim: int) -> int:
     vectors = record.vectors
 
     def fault(what: str, row: int | None = None) -> ReelseekError:
         frame = f", row {row + 1}" if row is not None and vectors.ndim == 2 else ""
-        return ReelseekError(f"'{source}', video '{record.video_id[:100]}'{frame}: {what}.")
+        return ReelseekError(f"{label}, video '{record.video_id[:100]}'{frame}: {what}.")
 
     if not 0 < len(record.video_id) <= MAX_ID_LENGTH or "\0" in record.video_id:
         raise fault(f"an id must be text of 1 to {MAX_ID_LENGTH} characters")
@@ -115,6 +189,8 @@ def _check(source: Path, record: Record, dim: int) -> int:
         largest = np.abs(np.atleast_2d(vectors)).max(1)
         row = int(np.argmin(largest <= FLOAT16_MAX))
         raise fault("holds NaN" if np.isnan(largest[row]) else f"{largest[row]:g} overflows float16", row)
+    if 0 < np.abs(vectors).max() < _SMALLEST_SCALE:
+        raise fault(f"its largest value, {np.abs(vectors).max():g}, is too small for float16. Scale the vectors up")
     if record.seconds is not None and not (sound := (record.seconds >= 0) & (record.seconds < 1e7)).all():
         raise fault("seconds must be a time from the video's start", int(np.argmin(sound)))
     return vectors.shape[-1]
@@ -126,4 +202,7 @@ def _entry(video: Video, record: Record, identity: Identity, fps: float) -> Entr
         return Entry(video, pooled=vectors)
     seconds = np.arange(len(vectors)) / fps if record.seconds is None else record.seconds
     duration = seconds[-1] + (np.median(np.diff(seconds)) if len(seconds) > 1 else 1 / fps)
-    return Entry(video, duration_seconds=duration, frames=vectors, seconds=seconds, pooled=identity.pool(vectors))
+    entry = Entry(video, duration_seconds=duration)
+    if record.origin and 0 < record.origin.duration_seconds < 1e7 and not record.origin.video.is_unread:
+        entry = replace(record.origin, video=replace(record.origin.video, id=video.id, path=video.path))
+    return replace(entry, frames=vectors, seconds=seconds, pooled=identity.pool(vectors))

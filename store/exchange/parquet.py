@@ -1,7 +1,14 @@
-"""Parquet: ``video_id`` and ``vector``, with ``path`` where known and ``seconds`` on per-frame rows."""
+"""Parquet: ``video_id`` and ``vector``, with ``path`` where known and ``seconds`` on per-frame rows.
 
+A per-frame export also says what made the rows and from which file, so that extraction need not make them again.
+"""
+
+import json
 from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +18,41 @@ import pyarrow.parquet as pq
 from reelseek.core.arrays import Array, groups_of
 from reelseek.core.errors import ReelseekError
 from reelseek.store.exchange.record import Record
+from reelseek.store.feature import Identity
+from reelseek.store.shard import Entry, Status, Video
 
 _GROUP_VALUES = 8 << 20
+_IDENTITY_KEY = b"reelseek.identity"
+_ORIGIN = pa.struct(
+    [
+        ("size", pa.int64()),
+        ("mtime_ns", pa.int64()),
+        ("fingerprint", pa.uint64()),
+        ("checksum", pa.uint64()),
+        ("recorded", pa.string()),
+        ("duration_seconds", pa.float64()),
+        ("cause", pa.string()),
+    ]
+)
+
+
+def exported_identity(path: Path) -> Identity | None:
+    """What made the vectors, if reelseek exported them."""
+    text = (pq.read_schema(path).metadata or {}).get(_IDENTITY_KEY)
+    return Identity.of_json(json.loads(text), path) if text else None
+
+
+def _origin_cell(entry: Entry) -> dict[str, Any]:
+    return asdict(entry.video) | {"duration_seconds": entry.duration_seconds, "cause": entry.cause}
+
+
+def _origin_entry(cell: dict[str, Any] | None) -> Entry | None:
+    if not cell or None in cell.values():
+        return None
+    duration, cause = cell.pop("duration_seconds"), cell.pop("cause")
+    if cell["recorded"]:
+        cell["recorded"] = datetime.fromisoformat(cell["recorded"]).isoformat(timespec="seconds")
+    return Entry(Video("", **cell), Status.PARTIAL if cause else Status.DONE, cause, duration)
 
 
 def read(path: Path) -> Iterator[Record]:
@@ -26,6 +66,8 @@ def read(path: Path) -> Iterator[Record]:
     codes, names = ids.indices.to_numpy(), ids.dictionary.to_pylist()
     paths = labels["path"].fill_null("").to_numpy() if "path" in named else np.full(len(codes), "")
     seconds = labels["seconds"].cast(pa.float64()).to_numpy() if "seconds" in named else None
+    has_origins = "origin" in file.schema_arrow.names and file.schema_arrow.field("origin").type == _ORIGIN
+    origins = file.read(["origin"])[0] if has_origins and exported_identity(path) else None
     # A video's rows may be scattered, so each is held only until its last row has been read.
     missing = np.bincount(codes)
     held: dict[int, list[tuple[Array, Array]]] = {}
@@ -40,7 +82,8 @@ def read(path: Path) -> Iterator[Record]:
             if not missing[code]:
                 rows, frames = map(np.concatenate, zip(*held.pop(code), strict=True))
                 order = np.argsort(seconds[rows], kind="stable")
-                yield Record(names[code], frames[order], seconds[rows][order], str(paths[rows[0]]))
+                origin = None if origins is None else _origin_entry(origins[rows[0]].as_py())
+                yield Record(names[code], frames[order], seconds[rows][order], str(paths[rows[0]]), origin)
 
 
 def _batches(path: Path, file: pq.ParquetFile, column: str) -> Iterator[tuple[int, Array]]:
@@ -56,10 +99,13 @@ def _batches(path: Path, file: pq.ParquetFile, column: str) -> Iterator[tuple[in
         start += len(widths)
 
 
-def write(path: Path, records: Iterable[Record], *, per_frame: bool) -> None:
+def write(path: Path, records: Iterable[Record], identity: Identity, *, per_frame: bool) -> None:
     fields = [("video_id", pa.string()), ("path", pa.string()), ("vector", pa.list_(pa.float32()))]
-    schema = pa.schema([*fields, ("seconds", pa.float64())] if per_frame else fields)
-    with pq.ParquetWriter(path, schema, use_dictionary=["video_id", "path"]) as writer:
+    if per_frame:
+        fields += [("seconds", pa.float64()), ("origin", _ORIGIN)]
+    schema = pa.schema(fields, {_IDENTITY_KEY: json.dumps(asdict(identity))} if per_frame else None)
+    repeating = ["video_id", "path", *(f"origin.{field.name}" for field in _ORIGIN)]
+    with pq.ParquetWriter(path, schema, use_dictionary=repeating) as writer:
         group: list[Record] = []
         values = 0
         for record in records:
@@ -84,4 +130,6 @@ def _table(records: list[Record], schema: pa.Schema) -> pa.Table:
     ]
     if "seconds" in schema.names:
         columns.append(np.concatenate([record.seconds for record in records if record.seconds is not None]))
+        origins = [record.origin and _origin_cell(record.origin) for record in records]
+        columns.append(pa.array(origins, _ORIGIN).take(owner))
     return pa.Table.from_arrays(columns, schema=schema)

@@ -1,0 +1,116 @@
+"""What a store remembers of its sources: which they are, what scans passed over, and ids that runs have planned."""
+
+import os
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import astuple, dataclass
+from pathlib import Path
+from typing import Any
+
+from reelseek.core.errors import ReelseekError
+from reelseek.core.files import PathLike, digest, read_json, write_json
+from reelseek.store.store import Store
+
+Checksums = dict[tuple[str, int, int], int]
+"""By a file's path, size and ``mtime_ns``."""
+
+
+@dataclass(frozen=True, slots=True)
+class PassedOver:
+    """A file that a scan did not take, or a folder that stands for several of its files."""
+
+    path: str
+    reason: str
+    files: int = 1
+
+
+def count_by_reason(passed_over: Sequence[PassedOver]) -> dict[str, int]:
+    counts = Counter[str]()
+    for each in passed_over:
+        counts[each.reason] += each.files
+    return dict(counts.most_common())
+
+
+def absolute_source(path: PathLike) -> str:
+    """How a source is remembered. A link keeps its own name, from which ids are made."""
+    given = Path(path).expanduser().absolute()
+    return str(given.resolve() if given.name == ".." else given.parent.resolve() / given.name)
+
+
+def lies_in(path: str, sources: Collection[str]) -> bool:
+    """Whether a path is one of some sources, or below one."""
+    while path not in sources:
+        parent = os.path.dirname(path)  # noqa: PTH120 - pathlib is slow on a whole library
+        if parent == path:
+            return False
+        path = parent
+    return True
+
+
+def _read_rows(store: Store, name: str, kinds: tuple[type, ...]) -> list[Any]:
+    file = store.library_file(name)
+    rows = read_json(file) if file.exists() else []
+    if not isinstance(rows, list) or any(not isinstance(row, list) or tuple(map(type, row)) != kinds for row in rows):
+        raise ReelseekError(f"'{file}' is not as reelseek wrote it. Restore or delete it.")
+    return rows
+
+
+def read_sources(store: Store) -> list[str]:
+    """The absolute paths given to ``extract``, outer folders first."""
+    return [source for [source] in _read_rows(store, "sources", (str,))]
+
+
+def change_sources(store: Store, *, add: Collection[str] = (), drop: Collection[str] = ()) -> None:
+    with store.lock("library"):
+        before = read_sources(store)
+        after = sorted({*before, *add} - {*drop})
+        if after != before:
+            write_json(store.library_file("sources"), [[source] for source in after])
+    if drop:
+        record_passed_over(store, drop, [])
+
+
+def read_passed_over(store: Store) -> list[PassedOver]:
+    return [PassedOver(*row) for row in _read_rows(store, "passed_over", (str, str, int))]
+
+
+def record_passed_over(store: Store, scanned: Collection[str], passed_over: Sequence[PassedOver]) -> None:
+    """Replace what is on record for the sources that were scanned."""
+    real = {os.path.realpath(source) for source in scanned}
+    with store.lock("library"):
+        before = read_passed_over(store)
+        after = sorted({*passed_over, *(each for each in before if not lies_in(each.path, real))}, key=astuple)
+        if after != before:
+            write_json(store.library_file("passed_over"), list(map(astuple, after)))
+
+
+def read_checksums(store: Store) -> Checksums:
+    """Those of files that have no entry to hold them, such as copies, which would otherwise be read at every run."""
+    rows = _read_rows(store, "checksums", (str, int, int, int))
+    return {(path, size, mtime_ns): checksum for path, size, mtime_ns, checksum in rows}
+
+
+def write_checksums(store: Store, checksums: Checksums, with_entries: Collection[str]) -> None:
+    newest = {stamp[0]: [*stamp, checksum] for stamp, checksum in checksums.items() if stamp[0] not in with_entries}
+    rows = list(newest.values())
+    if rows != _read_rows(store, "checksums", (str, int, int, int)):
+        write_json(store.library_file("checksums"), rows)
+
+
+def claim_ids(store: Store, ids: Mapping[str, str]) -> None:
+    """Reserve ids, by path, until they are stored."""
+    if ids and store.owns(store.claims_folder):
+        write_json(store.claims_folder / f"{digest(ids)}.json", ids)
+
+
+def open_claims(store: Store) -> dict[str, str]:
+    """Ids by path that some run has planned but not yet stored. Claims with nothing left to hold are deleted."""
+    files = list(store.claims_folder.glob("*.json")) if store.owns(store.claims_folder) else []
+    stored = {video_id for feature in store.features() for video_id in feature.ids()} if files else set()
+    claims: dict[str, str] = {}
+    for file in files:
+        unmet = {path: each for path, each in read_json(file).items() if each not in stored and Path(path).exists()}
+        claims |= unmet
+        if not unmet:
+            file.unlink()
+    return claims

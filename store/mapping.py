@@ -1,0 +1,36 @@
+"""A file's bytes, mapped read-only for as long as any array refers to them."""
+
+import ctypes
+import mmap
+import os
+import weakref
+from functools import cache
+from pathlib import Path
+
+_MAP_FAILED = ctypes.c_void_p(-1).value
+
+
+@cache
+def _libc() -> ctypes.CDLL:
+    libc = ctypes.CDLL(None, use_errno=True)
+    libc.mmap.restype = ctypes.c_void_p
+    libc.mmap.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_int64
+    libc.munmap.argtypes = ctypes.c_void_p, ctypes.c_size_t
+    return libc
+
+
+def map_file(path: Path) -> memoryview:
+    with path.open("rb", buffering=0) as file:
+        size = os.fstat(file.fileno()).st_size
+        if not size:
+            return memoryview(b"")
+        if os.name != "posix":
+            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        # Before 3.13, Python's own mapping holds a file descriptor, and a store may have more shards than the limit.
+        address = _libc().mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, file.fileno(), 0)
+    if address == _MAP_FAILED:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(path))
+    # ctypes makes a class for each length of array, so one length serves all files, and is cut to size.
+    content = (ctypes.c_char * (1 << 46)).from_address(address)
+    weakref.finalize(content, _libc().munmap, address, size).atexit = False
+    return memoryview(content).cast("B")[:size].toreadonly()
