@@ -15,7 +15,7 @@ _KNOWN = {
     **{PRESETS[name]: (2048, False) for name in ("resnext", "resnext101", "wsl", "resnet152")},
     PRESETS["s3d"]: (1024, False),
     PRESETS["clip"]: (512, True),
-    PRESETS["siglip"]: (768, True),
+    **{PRESETS[name]: (768, True) for name in ("siglip", "siglip2")},
 }
 
 

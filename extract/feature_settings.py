@@ -8,8 +8,13 @@ from reelseek.core.errors import ReelseekError
 from reelseek.extract.encoders.spec import TUNED_WEIGHTS, Spec, parse_feature
 from reelseek.extract.encoders.trust import trust_encoder
 from reelseek.extract.sampling import Sampling
+from reelseek.store.feature import Identity
 from reelseek.store.models import read_record
 from reelseek.store.store import Store, check_same_identity
+
+DEFAULT_FEATURES = ("clip", "siglip2")
+# A few frames of SigLIP 2 add nearly all that it can to CLIP, for a quarter of the cost of one a second.
+_PRESET_SAMPLINGS: dict[str, dict[str, Any]] = {"siglip2": {"fps": 0.25, "least_frames": 4}}
 
 
 @dataclass(frozen=True)
@@ -20,7 +25,7 @@ class FeatureSettings:
 
 
 def settle_features(store: Store, features: Sequence[str], sampling: Mapping[str, Any]) -> list[FeatureSettings]:
-    """With no features named, keep up those that the store has, or start with ``clip``.
+    """With no features named, keep up those that the store has, or start with the defaults.
 
     Args:
         sampling: The fields of ``Sampling`` that the user gave. The rest stay as a stored feature has them.
@@ -28,12 +33,15 @@ def settle_features(store: Store, features: Sequence[str], sampling: Mapping[str
     if "fps" in sampling and "frames" in sampling:
         raise ReelseekError("Give --fps or --frames, not both.")
     stored = {name: store.identity(name) for name in store.feature_names()}
-    features = features or [name for name, identity in stored.items() if identity.encoder] or ["clip"]
+    features = features or [name for name, identity in stored.items() if identity.encoder] or DEFAULT_FEATURES
     settled: dict[str, FeatureSettings] = {}
     for text in features:
         name, spec = _encoder_of(store, text)
         recorded = stored.get(name)
-        fields = dict(recorded.sampling) if recorded else {}
+        preset = text.rpartition("=")[2].partition("@")[0].lower()
+        fields = dict(_PRESET_SAMPLINGS.get(preset, {}))
+        if recorded and recorded.sampling:
+            fields = stored_sampling(name, recorded).as_stored()
         if "fps" in sampling or "frames" in sampling:
             fields |= {"fps": Sampling.fps, "frames": None}
             fields.pop("least_frames", None)
@@ -46,6 +54,13 @@ def settle_features(store: Store, features: Sequence[str], sampling: Mapping[str
     if len({settings.sampling.folder_fps for settings in settled.values()}) > 1:
         raise ReelseekError("These features differ in --folder-fps, so extract them one at a time.")
     return list(settled.values())
+
+
+def stored_sampling(name: str, identity: Identity) -> Sampling:
+    try:
+        return Sampling(**identity.sampling)
+    except TypeError as error:
+        raise ReelseekError(f"The feature.json of '{name}' has a sampling that reelseek did not write.") from error
 
 
 def _encoder_of(store: Store, text: str) -> tuple[str, Spec]:

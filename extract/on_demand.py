@@ -1,88 +1,179 @@
-"""A feature of one video that may not be in the store, for queries and comparisons."""
+"""A feature of videos and pictures that may not be in the store, for queries and comparisons. Nothing is written.
+
+torch and the decoder are imported only when something must be encoded. The last few encoders used stay loaded.
+"""
 
 import logging
 import os
-import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from reelseek.core.errors import ReelseekError
+from reelseek.core.arrays import Array, slices
+from reelseek.core.errors import ReelseekError, first_line
 from reelseek.core.files import PathLike
 from reelseek.core.hardware import Hardware
-from reelseek.extract.encoders.loading import load_encoder
+from reelseek.core.names import StoredId, is_file
 from reelseek.extract.encoders.spec import Spec
-from reelseek.extract.extractor import Extractor
-from reelseek.extract.planning import Work
-from reelseek.extract.recipes import Recipe
-from reelseek.extract.sampling import Sampling
-from reelseek.store.feature import Feature
+from reelseek.extract.feature_settings import FeatureSettings, stored_sampling
+from reelseek.store.feature import Feature, Identity
+from reelseek.store.naming import ids_named, usable_entry
 from reelseek.store.shard import Entry, Status, Video
 from reelseek.store.store import Store, check_same_identity
 
+if TYPE_CHECKING:
+    from reelseek.extract.encoders.loading import LoadedEncoder
 
-class StoredId(str):
-    """A name that is only ever looked up in the store, never on disk: what a server's client may name."""
-
-
-def is_file(name: PathLike) -> bool:
-    text = os.fspath(name)
-    return not isinstance(name, StoredId) and "\0" not in text and os.path.exists(os.path.expanduser(text))  # noqa: PTH110, PTH111
+__all__ = ["StoredId", "encode_pictures", "entries_for", "extract_aside", "is_file", "settings_of", "stored_entries"]
 
 
-def stored_entry(feature: Feature, name: PathLike) -> Entry | None:
-    """The entry that an id or stem names or, if ``name`` is a file, that file's entry unless it has changed."""
-    if not is_file(name):
-        exact = feature.get(str(name))
-        return exact if exact and exact.status <= Status.PARTIAL else feature.entry(feature.locate([str(name)])[0])
-    path = Path(name).expanduser().resolve()
-    status = path.stat()
-    for entry in map(feature.entry, np.flatnonzero(feature.column("mtime_ns") == status.st_mtime_ns).tolist()):
-        if (entry.video.path, entry.video.size) == (str(path), status.st_size) and entry.status <= Status.PARTIAL:
-            return entry
-    return None
-
-
-def recipe_of(store: Store, feature: Feature) -> Recipe:
+def settings_of(store: Store, feature: Feature) -> FeatureSettings:
+    """How to make more vectors like a stored feature's."""
     if not feature.identity.encoder:
         raise ReelseekError(f"Feature '{feature.name}' was imported, so a new file cannot be encoded to match it.")
     spec = Spec.parse(feature.identity.encoder).located(store.root)
-    return Recipe(feature.name, spec, Sampling(**feature.identity.sampling))
+    return FeatureSettings(feature.name, spec, stored_sampling(feature.name, feature.identity))
+
+
+def stored_entries(feature: Feature, names: Sequence[PathLike]) -> list[Entry | None]:
+    """Each named video's entry, or ``None`` for a file that the feature does not hold as it is now."""
+    entries: list[Entry | None] = []
+    for name, video_id in zip(names, ids_named(feature.store, names), strict=True):
+        if video_id is not None and not is_file(name):
+            entries.append(usable_entry(feature, video_id))
+            continue
+        entry = feature.get(video_id) if video_id else None
+        entries.append(entry if entry and entry.is_usable and _is_unchanged(entry.video) else None)
+    return entries
+
+
+def _is_unchanged(video: Video) -> bool:
+    status = None if video.is_gone or not video.path else Path(video.path).stat()
+    return status is not None and (status.st_size, status.st_mtime_ns) == (video.size, video.mtime_ns)
 
 
 def entries_for(store: Store, feature: Feature, names: Sequence[PathLike], hardware: Hardware) -> list[Entry]:
     """Each named video's entry: from the store where it is there, else extracted now and not kept."""
-    stored = {name: stored_entry(feature, name) for name in names}
+    stored = dict(zip(names, stored_entries(feature, names), strict=True))
     lacking = [name for name, entry in stored.items() if entry is None]
-    fresh = extract_aside(recipe_of(store, feature), lacking, hardware, feature) if lacking else []
+    fresh = extract_aside(settings_of(store, feature), lacking, hardware, feature) if lacking else []
     stored |= dict(zip(lacking, fresh, strict=True))
     return [entry for name in names if (entry := stored[name])]
 
 
 def extract_aside(
-    recipe: Recipe, files: Sequence[PathLike], hardware: Hardware, like: Feature | None = None
+    settings: FeatureSettings, files: Sequence[PathLike], hardware: Hardware, like: Feature | None = None
 ) -> list[Entry]:
-    """Run the usual guarded pipeline into a scratch store. ``like`` is a feature that the vectors must match."""
-    with tempfile.TemporaryDirectory() as folder:
-        scratch = Store(folder, create=True)
-        paths = [str(Path(file).expanduser().resolve()) for file in files]
-        work = [Work(Video(str(number), path), (recipe.name,)) for number, path in enumerate(paths)]
-        outcome = Extractor(scratch, [recipe], hardware, _cached_loader).run(work)
-        if failed := next((problem for problem in outcome.problems if problem.status == "failed"), None):
-            raise ReelseekError(f"Cannot read '{files[int(failed.video_id)]}': {failed.cause}.")
-        for problem in outcome.problems:
-            file = files[int(problem.video_id)]
-            logging.getLogger("reelseek").warning("Only part of '%s' could be read: %s.", file, problem.cause)
-        made = scratch.feature(recipe.name)
-        if like is not None:
-            check_same_identity(like.name, like.identity, replace(made.identity, encoder=like.identity.encoder))
-        entries = [made.entry(position) for position in made.locate([item.video.id for item in work]).tolist()]
-    return [
-        replace(entry, video=replace(entry.video, id=str(file))) for entry, file in zip(entries, files, strict=True)
-    ]
+    """The entries of videos and images, with their names as ids. ``like`` is a feature that they must match."""
+    from reelseek.extract.extractor import encode_files
+
+    loaded, identity = _matching_encoder(settings, hardware, like)
+    paths = [os.path.realpath(Path(file).expanduser()) for file in files]
+    entries = {path: _still_entry(path, loaded, identity, hardware) for path in paths if _is_still(path)}
+    if videos := [path for path in dict.fromkeys(paths) if path not in entries]:
+        entries.update(zip(videos, encode_files(settings, loaded, videos, hardware), strict=True))
+    named = []
+    for file, path in zip(files, paths, strict=True):
+        entry = entries[path]
+        if entry.status == Status.FAILED:
+            raise ReelseekError(f"Cannot read '{file}': {entry.cause}.")
+        if entry.status == Status.PARTIAL:
+            logging.getLogger("reelseek").warning("Only part of '%s' could be read: %s.", file, entry.cause)
+        # As float16, like every stored entry.
+        named.append(replace(entry, video=replace(entry.video, id=str(file)), pooled=entry.pooled.astype(np.float16)))
+    return named
 
 
-_cached_loader = lru_cache(2)(load_encoder)
+def encode_pictures(store: Store, feature: Feature, pictures: Sequence[Any], hardware: Hardware) -> Array:
+    """``(pictures, dim) float32`` in a feature's space, not normalised.
+
+    Args:
+        pictures: PIL images, or uint8 arrays shaped ``(height, width)`` or ``(height, width, 3 or 4)``.
+    """
+    from reelseek.extract.media.picture import fit
+
+    shown = list(map(_InMemory, pictures))
+    loaded, identity = _matching_encoder(settings_of(store, feature), hardware, feature)
+    vectors = np.empty((len(shown), identity.dim), np.float32)
+    for part in slices(len(shown), loaded.batch_size):
+        vectors[part] = _encode_fitted(loaded, [fit(picture, loaded.encoder.framing) for picture in shown[part]])
+    return vectors
+
+
+class _InMemory:
+    """A picture that the caller holds, as a viewer would show it."""
+
+    def __init__(self, picture: Any) -> None:
+        from PIL import Image
+
+        from reelseek.extract.media.images import as_shown
+
+        if isinstance(picture, np.ndarray):
+            if picture.dtype != np.uint8 or picture.ndim < 2 or picture.shape[2:] not in ((), (3,), (4,)):
+                raise ReelseekError(f"A picture is uint8 (height, width, 3), not {picture.dtype} {picture.shape}.")
+            picture = Image.fromarray(picture)
+        if not isinstance(picture, Image.Image):
+            raise ReelseekError(f"A picture is a PIL image or a uint8 array, not {type(picture).__name__}.")
+        if not min(picture.size):
+            raise ReelseekError("The picture is empty.")
+        self._image = as_shown(picture)
+        self.size = self._image.size
+
+    def image(self, size: tuple[int, int]) -> Any:
+        return self._image
+
+
+def _encode_fitted(loaded: "LoadedEncoder", pictures: Sequence[Array]) -> Array:
+    """An encoder of clips sees each picture held still."""
+    shape = loaded.encoder.framing.shape
+    return np.asarray(loaded.encoder.encode(np.stack([np.broadcast_to(picture, shape) for picture in pictures])))
+
+
+def _is_still(path: str) -> bool:
+    from reelseek.extract.file_kinds import is_animation
+    from reelseek.extract.frame_folders import is_image
+
+    return is_image(path) and Path(path).is_file() and not is_animation(path)
+
+
+def _still_entry(path: str, loaded: "LoadedEncoder", identity: Identity, hardware: Hardware) -> Entry:
+    """Starting a decoding process would take ten times as long as encoding one picture."""
+    from PIL import Image
+
+    from reelseek.extract.media.images import Still
+    from reelseek.extract.media.picture import fit
+
+    try:
+        pixels = fit(Still(Path(path)), loaded.encoder.framing, scale_early=hardware.precision != "float32")
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        return Entry(Video(path, path), Status.FAILED, first_line(error))
+    frames = _encode_fitted(loaded, [pixels]).astype(np.float16)
+    if not np.isfinite(frames).all():
+        return Entry(Video(path, path), Status.FAILED, "the encoder gave NaN, or a value too large for float16")
+    return Entry(
+        Video(path, path), duration_seconds=1, frames=frames, seconds=np.zeros(1), pooled=identity.pool(frames)
+    )
+
+
+def _matching_encoder(
+    settings: FeatureSettings, hardware: Hardware, like: Feature | None
+) -> tuple["LoadedEncoder", Identity]:
+    from reelseek.extract.extractor import identity_of
+
+    weights_file = settings.spec.weights_file
+    loaded = _warm_encoder(settings.spec, hardware, Path(weights_file).stat().st_mtime_ns if weights_file else 0)
+    identity = identity_of(settings, loaded)
+    if like is not None:
+        check_same_identity(like.name, like.identity, replace(identity, encoder=like.identity.encoder))
+    return loaded, identity
+
+
+@lru_cache(3)
+def _warm_encoder(spec: Spec, hardware: Hardware, _weights_stamp: int) -> "LoadedEncoder":
+    from reelseek.extract.encoders.loading import load_encoder
+
+    return load_encoder(spec, hardware.each_device()[0])

@@ -14,6 +14,8 @@ class Outcome:
     Attributes:
         frames: Rows written, over all features.
         seconds: Time spent extracting, after the models had loaded.
+        missing: Stored videos whose files have gone from the sources. ``missing_videos`` has their ids.
+        passed_over: How many files were not taken for videos, by reason.
     """
 
     done: int = 0
@@ -21,17 +23,23 @@ class Outcome:
     failed: int = 0
     partial: int = 0
     moved: int = 0
+    missing: int = 0
     frames: int = 0
     seconds: float = 0.0
     problems: list[Problem] = field(default_factory=list)
+    missing_videos: list[str] = field(default_factory=list)
+    passed_over: dict[str, int] = field(default_factory=dict)
 
     def count(self, entries: Sequence[Entry]) -> None:
         """Count one video by the worst of its features' entries."""
         worst = max(entries, key=lambda entry: entry.status)
         self.frames += sum(len(entry.frames) for entry in entries)
-        self.done += worst.status != Status.FAILED
-        self.failed += worst.status == Status.FAILED
-        self.partial += worst.status == Status.PARTIAL
+        if worst.is_usable:
+            self.done += 1
+        else:
+            self.failed += 1
+        if worst.status == Status.PARTIAL:
+            self.partial += 1
         if worst.status != Status.DONE:
             self.problems.append(Problem(worst.video.id, worst.video.path, worst.status.name.lower(), worst.cause))
 

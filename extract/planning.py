@@ -1,16 +1,21 @@
-"""What an extraction has to do: which files are new, changed or moved."""
+"""What an extraction has to do, once every vector that still fits a file has been kept."""
 
+import itertools
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cache
-from pathlib import Path
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from reelseek.core.files import hash64
-from reelseek.extract.ids import Fingerprint, identify
-from reelseek.extract.sources import Found, content_fingerprint
+from reelseek.core.progress import task
+from reelseek.extract.contents import Contents, Twins, same_content, same_stamp
+from reelseek.extract.ids import Identified, identify
+from reelseek.extract.sources import Found
 from reelseek.store.feature import Feature
-from reelseek.store.shard import Status, Video
+from reelseek.store.library import PassedOver, read_checksums, write_checksums
+from reelseek.store.removals import Removal, record_removals
+from reelseek.store.shard import Entry, Status, Video, tombstone
 from reelseek.store.store import Store
 from reelseek.store.writer import ShardWriter
 
@@ -25,9 +30,19 @@ class Work:
 
 @dataclass(frozen=True)
 class Plan:
+    """What to extract, and what was found not to need it.
+
+    Attributes:
+        unseen: The stored videos that the scan did not find.
+        outdated: By feature, the videos whose files may have changed but that this run does not redo.
+    """
+
     work: list[Work]
     skipped: int
     moved: int
+    passed_over: list[PassedOver] = field(default_factory=list)
+    unseen: list[Video] = field(default_factory=list)
+    outdated: dict[str, list[Video]] = field(default_factory=dict)
 
 
 def plan(
@@ -35,83 +50,118 @@ def plan(
     found: Sequence[Found],
     features: Sequence[str],
     *,
+    named: Collection[str] = (),
     retry: bool = False,
     part: tuple[int, int] = (0, 1),
 ) -> Plan:
-    """Also records moves, and withdraws the vectors of features that a changed file has outdated.
+    """Also records, in every feature, the files that were moved, copied or touched.
 
     Args:
+        named: The paths that the user gave one by one. These are taken even if they were removed.
         retry: Redo failed and partial videos though their files have not changed.
         part: ``(i, n)`` keeps the i-th of n disjoint shares of the videos.
     """
-    fingerprint = cache(_fingerprint)
     with store.lock("planning"):
-        holdings = [_Holdings(feature) for feature in store.features()]
-        videos = identify(store, found, [video for held in holdings for video in held.videos.values()], fingerprint)
-        moved = set().union(*(held.follow_moves(videos, fingerprint) for held in holdings))
-    videos = [video for video in videos if part[1] == 1 or hash64(os.fsencode(video.path)) % part[1] == part[0]]
-    by_name = {held.feature.name: held for held in holdings}
-    for name in by_name.keys() - set(features):
-        by_name[name].withdraw_changed(videos, fingerprint)
+        contents = Contents(read_checksums(store))
+        scan = identify(store, found, named, contents)
+        holdings = {feature.name: _Holdings(feature, contents) for feature in store.features()}
+        record_removals(store, {old: Removal(renamed_to=new) for old, new in scan.renamed.items()})
+        for held in holdings.values():
+            held.keep_what_fits(scan)
+        write_checksums(store, contents.checksums, {video.path for video in scan.videos})
+    # A link to an unplugged disk is found, but is no more to be read than a file that is not.
+    videos = [video for video in scan.videos if not (video.is_unread and video.id in scan.stored and video.is_gone)]
+    seen = {video.id for video in videos} | scan.renamed.keys()
+    unseen = [video for video in scan.stored.values() if video.id not in seen]
+    if part[1] > 1:
+        videos = [video for video in videos if hash64(os.fsencode(video.path)) % part[1] == part[0]]
     work = []
     for video in videos:
-        if lacking := tuple(n for n in features if n not in by_name or not by_name[n].is_current(video, retry)):
-            work.append(Work(video, lacking))
-    return Plan(work, len(videos) - len(work), len(moved))
+        lacking = [name for name in features if name not in holdings or not holdings[name].is_current(video, retry)]
+        if lacking:
+            work.append(Work(video, tuple(lacking)))
+    moved = set().union(*(held.moved for held in holdings.values())) & {video.id for video in videos}
+    outdated = {name: held.outdated(videos) for name, held in holdings.items() if name not in features}
+    return Plan(work, len(videos) - len(work), len(moved), scan.passed_over, unseen, outdated)
 
 
-def _fingerprint(path: str) -> int | None:
-    try:
-        return content_fingerprint(Path(path)) if Path(path).is_file() or Path(path).is_dir() else None
-    except OSError:
-        return None
+def withdraw_outdated(store: Store, planned: Plan) -> None:
+    """Once a changed file has good new rows, those of what it used to show must not be found under its name."""
+    features = {feature.name: feature for feature in store.features()}
+    redone = [feature for name, feature in features.items() if name not in planned.outdated]
+    for name in planned.outdated.keys() & features.keys():
+        with ShardWriter(features[name]) as writer:
+            for old in planned.outdated[name]:
+                entries = (feature.get(old.id) for feature in redone)
+                if any(new and new.is_usable and _supersedes(new.video, old) for new in entries):
+                    writer.amend(tombstone(old.id))
+
+
+def _supersedes(new: Video, old: Video) -> bool:
+    return bool(new.fingerprint) and not new.is_unread and not same_content(new, old)
 
 
 class _Holdings:
     """The files that one feature has seen."""
 
-    def __init__(self, feature: Feature) -> None:
-        self.feature = feature
-        stamps = (feature.column(name).tolist() for name in ("size", "mtime_ns", "fingerprint"))
-        self.videos = {video.id: video for video in map(Video, feature.ids(), feature.paths(), *stamps)}
-        self._troubled = set(feature.ids((feature.statuses != Status.DONE).nonzero()[0]))
+    def __init__(self, feature: Feature, contents: Contents) -> None:
+        self._feature, self._contents = feature, contents
+        self._videos = {video.id: video for video in feature.videos()}
+        self._troubled = set(feature.ids(np.flatnonzero(feature.statuses != Status.DONE)))
+        self._adopted: dict[str, Status] = {}
+        self.moved: set[str] = set()
 
-    def is_current(self, video: Video, retry: bool) -> bool:
-        held = self.videos.get(video.id)
-        if held is None or held.size < 0 or (retry and video.id in self._troubled):
+    def is_current(self, video: Video, retry: bool = False) -> bool:
+        if video.id in self._adopted:
+            return not retry or self._adopted[video.id] == Status.DONE
+        held = self._videos.get(video.id)
+        if held is None or held.is_unread or (retry and video.id in self._troubled):
             return False
-        return (held.path, held.size, held.mtime_ns) == (video.path, video.size, video.mtime_ns)
+        return same_stamp(held, video)
 
-    def follow_moves(self, videos: Sequence[Video], fingerprint: Fingerprint) -> set[str]:
-        """Give each new file the vectors of a vanished one with the same content."""
-        new = [v for v in videos if v.id not in self.videos or self.videos[v.id].path != v.path]
-        sizes = {video.size for video in new}
-        vanished: dict[int, dict[int | None, dict[str, Video]]] = {}
-        for held in self.videos.values():
-            if held.path and held.size in sizes and held.fingerprint and not Path(held.path).exists():
-                vanished.setdefault(held.size, {}).setdefault(held.fingerprint, {})[held.id] = held
-        moved = set()
-        with ShardWriter(self.feature) as writer:
-            # Among identical files, those that keep their id choose first.
-            for video in sorted(new, key=lambda video: video.id not in self.videos):
-                twins = vanished[video.size].get(fingerprint(video.path)) if video.size in vanished else None
-                if twins:
-                    old = twins.pop(video.id, None) or twins.popitem()[1]
-                    entry = self.feature.get(old.id)
-                    assert entry is not None
-                    self.videos[video.id] = replace(video, fingerprint=old.fingerprint)
-                    writer.add(replace(entry, video=self.videos[video.id]))
-                    if old.id != video.id:
-                        writer.add(entry.tombstone())
-                    moved.add(video.id)
-        return moved
+    def outdated(self, videos: Sequence[Video]) -> list[Video]:
+        held = (self._videos.get(video.id) for video in videos if not self.is_current(video))
+        return [video for video in held if video and video.fingerprint]
 
-    def withdraw_changed(self, videos: Sequence[Video], fingerprint: Fingerprint) -> None:
-        """Vectors of what a file used to show must not be found under its name."""
-        with ShardWriter(self.feature) as writer:
-            for video in videos:
-                held = self.videos.get(video.id)
-                touched = held and held.fingerprint and not self.is_current(video, retry=False)
-                changed = held and touched and fingerprint(video.path) not in (None, held.fingerprint)
-                if changed and (entry := self.feature.get(video.id)):
-                    writer.add(entry.tombstone())
+    def keep_what_fits(self, scan: Identified) -> None:
+        """Give each file the rows that were made from the same content, under whatever name."""
+        former_id = {new: old for old, new in scan.renamed.items()}
+        files = [video for video in scan.videos if not self.is_current(video) or self._lacks_checksum(video.id)]
+        twins = Twins(self._videos.values() if files else (), self._contents)
+        with ShardWriter(self._feature) as writer, task("Comparing", len(files), "files") as advance:
+            for file in files:
+                entry = self._entry_that_fits(file, former_id.get(file.id, ""), twins)
+                if entry:
+                    self._adopt(entry, file, former_id, writer)
+                advance(1, "")
+            # The rows are safe under their new ids before the old ones go.
+            writer.commit()
+            for old in scan.renamed.keys() & self._videos.keys():
+                writer.add(tombstone(old))
+
+    def _lacks_checksum(self, video_id: str) -> bool:
+        """True of what the first release extracted, which has no date either."""
+        held = self._videos[video_id]
+        return bool(held.fingerprint) and not held.checksum
+
+    def _entry_that_fits(self, file: Video, former_id: str, twins: Twins) -> Entry | None:
+        own = [self._videos[each] for each in (file.id, former_id) if each in self._videos]
+        # A partial or failed video follows a move, but is tried again if its file was written to.
+        own = [
+            each for each in own if each.id not in self._troubled or each.path != file.path or same_stamp(each, file)
+        ]
+        others = (each for each in twins.alike(file) if each.id not in self._troubled)
+        for held in itertools.chain(own, others):
+            entry = self._feature.intact_entry(held.id) if self._contents.holds(file, held) else None
+            if entry:
+                return entry
+        return None
+
+    def _adopt(self, entry: Entry, file: Video, former_id: dict[str, str], writer: ShardWriter) -> None:
+        video = self._contents.described(file, entry.video)
+        if video == entry.video:
+            return
+        writer.amend(replace(entry, video=video))
+        if entry.video.id in (file.id, former_id.get(file.id)) and entry.video.path != file.path:
+            self.moved.add(file.id)
+        self._adopted[file.id] = entry.status

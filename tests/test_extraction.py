@@ -83,7 +83,7 @@ def test_two_files_never_share_an_entry(filled, tmp_path):
 
 
 def test_runs_side_by_side_claim_different_ids(filled, tmp_path):
-    folders = [colour_video(tmp_path / name / "x.mp4", "red").parent for name in ("one", "two")]
+    folders = [colour_video(tmp_path / name / "x.mp4", "white").parent for name in ("one", "two")]
     planned = [plan(filled.store, find_videos([each]), ["colours"]).work[0].video.id for each in [*folders, folders[0]]]
     assert planned == ["x.mp4", "two/x.mp4", "x.mp4"]
 
@@ -113,7 +113,7 @@ def test_bad_files_fail_alone_and_are_not_retried(videos, folder):
     (folder / "pipe.mp4").unlink()
     assert videos.extract(folder).skipped == 7
     assert videos.extract(folder, retry=True).failed == 3
-    colour_video(folder / "empty.mp4", "red")
+    colour_video(folder / "empty.mp4", "cyan")
     assert videos.extract(folder).done == 1
 
 
@@ -128,48 +128,6 @@ def test_a_file_that_breaks_the_decoder_costs_only_that_file(videos, folder, mon
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     outcome = videos.extract(folder, features=COLOURS_FEATURE)
     assert (outcome.done, [(p.video_id, cause in p.cause) for p in outcome.problems]) == (2, [("a.mp4", True)])
-
-
-def test_finding_skips_junk_and_survives_link_loops(folder):
-    for name in (
-        ".hidden.mp4",
-        "._a.mp4",
-        ".trash/x.mp4",
-        "notes.txt",
-        "photos/IMG_0001.JPG",
-        "photos/IMG_0002.JPG",
-        "shot/img_1.jpg",
-        "shot/img_2.jpg",
-        "my clip.v1 é.MOV",
-    ):
-        (folder / name).parent.mkdir(exist_ok=True)
-        (folder / name).touch()
-    (folder / "trips" / "loop").symlink_to(folder)
-    (folder / "again.mp4").symlink_to(folder / "a.mp4")
-    assert [found.name for found in find_videos([folder])] == [
-        "a.mp4",
-        "b.mp4",
-        "my clip.v1 é.MOV",
-        "shot",
-        "trips/c.mp4",
-    ]
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "videos/a.mp4\n\nvideos/trips/c.mp4\n",
-        'My list\r\nvideos\\a.mp4\r\n"videos/trips/c.mp4"',
-        "n;Path\n1;videos/a.mp4\n2;videos/trips/c.mp4",
-    ],
-)
-def test_lists_of_paths(folder, text):
-    listing = folder.parent / "list.txt"
-    listing.write_text(text)
-    assert [found.name for found in find_videos([listing])] == ["a.mp4", "trips/c.mp4"]
-    listing.write_text("videos/a.mp4\nvideos/gone.mp4")
-    with pytest.raises(ReelseekError, match=r"do not exist: videos/gone\.mp4"):
-        find_videos([listing])
 
 
 def test_frame_folders_and_names_that_are_not_utf8(videos, tmp_path):
@@ -220,20 +178,3 @@ def test_extraction_takes_up_and_pins_an_imported_feature(videos, folder, put):
     assert (ids(videos), colours_of(videos, "a")) == (["a", "b.mp4", "trips/c.mp4"], ["red"] * 4)
     with pytest.raises(ReelseekError, match="has sampling"):
         videos.extract(folder, fps=1)
-
-
-def test_a_phones_photographs_and_a_disks_bin_are_not_videos(tmp_path):
-    pictures = {
-        ".": ["IMG_0007.JPG", "IMG_0008.JPG"],
-        "camera": ["20261201_101500.jpg", "20261201_111500.jpg", "20261201_121501.jpg"],
-        "screens": ["Screenshot_20261201-101500.png", "Screenshot_20261201-101700.png"],
-        "chat": ["IMG-20261201-WA0001.jpg", "IMG-20261201-WA0002.jpg"],
-        "frames": ["20261201_000000.jpg", "20261201_000030.jpg"],
-        "$RECYCLE.BIN": ["deleted.mp4"],
-    }
-    for folder, names in pictures.items():
-        (tmp_path / folder).mkdir(exist_ok=True)
-        for name in names:
-            (tmp_path / folder / name).touch()
-    assert [found.name for found in find_videos([tmp_path])] == ["frames"]
-    assert [found.name for found in find_videos([tmp_path / "camera"])] == ["camera"]

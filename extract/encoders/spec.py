@@ -7,6 +7,7 @@ from pathlib import Path
 
 from reelseek.core.errors import ReelseekError, unknown
 from reelseek.core.files import checked_name, fingerprint
+from reelseek.extract.encoders.trust import require_trust
 
 LIBRARIES = ("open_clip", "transformers", "timm", "torchvision", "python")
 PRESETS = {
@@ -59,7 +60,8 @@ class Spec:
         return [self.library, self.model, stamps]
 
     def located(self, store_root: Path) -> "Spec":
-        """With its weights file, if any, as an absolute path that exists."""
+        """Ready to load: trusted, and with its weights file, if any, as an absolute path that exists."""
+        require_trust(self, store_root)
         if not self.weights_file:
             return self
         path = store_root / self.weights_file

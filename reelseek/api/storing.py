@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from threading import Event
 from typing import TYPE_CHECKING
 
 from reelseek.core.errors import ReelseekError
 from reelseek.core.files import PathLike
 from reelseek.core.hardware import Hardware, Precision
-from reelseek.store import maintenance
 from reelseek.store.location import store_path
 from reelseek.store.store import Store
-from reelseek.store.summary import StoreInfo, describe
 
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from reelseek.extract.extraction import Extraction
+    from reelseek.extract.library import Sources
     from reelseek.extract.outcome import Outcome
+    from reelseek.store.compaction import CompactReport
     from reelseek.store.exchange.importing import Transferred
+    from reelseek.store.maintenance import CheckReport
+    from reelseek.store.shard import Video
+    from reelseek.store.summary import StoreInfo
 
 
 def as_names(names: str | Sequence[str]) -> list[str]:
@@ -33,9 +41,13 @@ class Storing:
     def store(self) -> Store:
         return Store(self.path)
 
+    def _created_store(self) -> Store:
+        Store(self.path, create=True)
+        return self.store
+
     def extract(
         self,
-        sources: PathLike | Sequence[PathLike],
+        sources: PathLike | Sequence[PathLike] | None = None,
         *,
         features: str | Sequence[str | type] = (),
         fps: float | None = None,
@@ -49,77 +61,152 @@ class Storing:
         """Extract features from whichever of the videos are new or changed.
 
         Args:
-            sources: Video files, folders, folders of frames, or lists of paths.
-            features: Encoders' names, or your own ``Encoder`` classes. By default the store's, or ``clip``.
+            sources: Video files, folders, folders of frames, or lists of paths. By default, those given before.
+            features: Encoders' names, or your own ``Encoder`` classes. By default the store's, or for a new store
+                ``clip`` and ``siglip2``.
             fps: Rows a second. This and the next three default to what a stored feature has; see ``Sampling``.
             retry: Also redo failed and partial videos.
             shard: ``(i, n)`` does the i-th of n shares, counting from 0.
             ray: A Ray cluster's address, or ``local``.
         """
-        from reelseek.extract.extraction import extract_videos
-        from reelseek.extract.feature_settings import settle_features
-        from reelseek.extract.sources import find_videos
+        from reelseek.extract.library import update
 
         if not 0 <= shard[0] < shard[1]:
             raise ReelseekError(f"--shard I/N counts from 0 to N - 1, so {shard[0]}/{shard[1]} does not exist.")
+        chosen = self._sources(sources)
+        scan = chosen.scan()
+        if not chosen.are_remembered:
+            scan.require_videos(chosen.paths)
+        extraction = self._extraction(chosen, features, fps=fps, frames=frames, exact=exact, folder_fps=folder_fps)
+        return update(replace(extraction, retry=retry, part=shard, ray=ray), chosen, scan)
+
+    def watch(
+        self,
+        sources: PathLike | Sequence[PathLike] | None = None,
+        *,
+        features: str | Sequence[str | type] = (),
+        fps: float | None = None,
+        frames: int | None = None,
+        exact: bool | None = None,
+        folder_fps: float | None = None,
+        retry: bool = False,
+        stop: Event | None = None,
+    ) -> Iterator[Outcome]:
+        """``extract`` whenever files have finished arriving or changing, and yield each outcome, until ``stop``."""
+        from reelseek.extract.watching import watch
+
+        chosen = self._sources(sources)
+        chosen.scan()  # A mistyped source is reported before a store is made for it.
+        extraction = self._extraction(chosen, features, fps=fps, frames=frames, exact=exact, folder_fps=folder_fps)
+        return watch(replace(extraction, retry=retry), chosen, stop or Event())
+
+    def _sources(self, sources: PathLike | Sequence[PathLike] | None) -> Sources:
+        from reelseek.extract.library import Sources
+
+        if sources is None:
+            return Sources.remembered(self.store)
+        return Sources.given(
+            list(sources) if isinstance(sources, Iterable) and not isinstance(sources, str) else [sources]
+        )
+
+    def _extraction(
+        self, sources: Sources, features: str | Sequence[str | type], **sampling: float | None
+    ) -> Extraction:
+        from reelseek.extract.extraction import Extraction
+        from reelseek.extract.feature_settings import settle_features
+
         listed = as_names(features) if isinstance(features, str) else features
         names = [f if isinstance(f, str) else f"python:{f.__module__}:{f.__name__}" for f in listed]
-        given = {"fps": fps, "frames": frames, "exact": exact, "folder_fps": folder_fps}
-        sampling = {name: value for name, value in given.items() if value is not None}
-        found = find_videos(sources if isinstance(sources, Sequence) and not isinstance(sources, str) else [sources])
-        store = Store(self.path, create=True)
-        recipes = settle_features(store, names, sampling)
-        return extract_videos(store, found, recipes, self.hardware, retry=retry, part=shard, ray=ray)
+        store = self._created_store()
+        settled = settle_features(store, names, {name: value for name, value in sampling.items() if value is not None})
+        sources.remember(store)
+        return Extraction(store, settled, self.hardware)
+
+    def trust(self, encoder: str) -> None:
+        """Let any store that names this encoder load it: your own class, a weights file or a model's folder."""
+        from reelseek.extract.encoders.spec import parse_feature
+        from reelseek.extract.encoders.trust import trust_encoder
+
+        trust_encoder(parse_feature(encoder)[1])
 
     def import_vectors(
-        self, source: PathLike, *, feature: str, per_frame: bool = False, fps: float = 1.0
+        self,
+        source: PathLike | Mapping[str, ArrayLike],
+        *,
+        feature: str,
+        per_frame: bool = False,
+        fps: float = 1.0,
+        overwrite: bool = False,
     ) -> Transferred:
-        """Import Parquet, .npy or .pt files, .npz, HDF5 or a BigFile.
+        """Import Parquet, .npy or .pt files, .npz, HDF5, a BigFile, or a mapping of id to array.
 
         Args:
             feature: A name. An encoder's, or ``NAME=ENCODER``, declares that the vectors came from that encoder.
             per_frame: Whether a BigFile's rows are frames.
             fps: The rate of frames that come without times.
+            overwrite: Replace the vectors of videos that the feature already has.
         """
         from reelseek.extract.declared import declared_identity
-        from reelseek.store.exchange.importing import import_vectors
+        from reelseek.store.exchange.importing import checked_source, import_vectors
 
-        path = Path(source).expanduser()
-        if not path.exists():
-            raise ReelseekError(f"No such file or folder: '{path}'.")
-        store = Store(self.path, create=True)
-        declared = declared_identity(store, feature, self.hardware)
-        return import_vectors(store, path, *declared, per_frame=per_frame, fps=fps)
+        vectors, store = checked_source(source), self._created_store()
+        name, identity = declared_identity(store, feature, self.hardware)
+        return import_vectors(store, vectors, name, identity, per_frame=per_frame, fps=fps, overwrite=overwrite)
 
     def export(
-        self, target: PathLike, *, feature: str | None = None, per_frame: bool = False, format: str | None = None
+        self,
+        target: PathLike,
+        *,
+        feature: str | None = None,
+        per_frame: bool = False,
+        format: str | None = None,
+        overwrite: bool = False,
     ) -> Transferred:
         """Write a feature as ``parquet``, ``npz``, ``hdf5``, ``npy`` or ``bigfile``; by default, by extension."""
-        from reelseek.store.exchange.exporting import export_vectors
+        from reelseek.store.exchange.exporting import export_vectors, feature_to_export
 
-        names = [feature] if feature else self.store.feature_names()
-        if len(names) != 1:
-            raise ReelseekError(f"Say which --feature to export. The store has: {', '.join(names) or 'none'}.")
-        return export_vectors(
-            self.store.feature(names[0]), Path(target).expanduser(), per_frame=per_frame, format=format
-        )
+        chosen, path = feature_to_export(self.store, feature), Path(target).expanduser()
+        return export_vectors(chosen, path, per_frame=per_frame, format=format, overwrite=overwrite)
 
     def info(self) -> StoreInfo:
-        """The store's features and models, and every partial or failed video with its cause."""
+        """The store's features, models and sources, the files passed over, and each problem video with its cause."""
+        from reelseek.store.summary import describe
+
         return describe(self.store)
 
-    def check(self) -> maintenance.CheckReport:
+    def check(self) -> CheckReport:
         """Verify every shard's checksum, and set damaged ones aside for the next extraction to redo."""
-        return maintenance.check(self.store)
+        from reelseek.store.maintenance import check
 
-    def compact(self) -> maintenance.CompactReport:
-        """Merge small shards and reclaim the space of removed videos."""
-        return maintenance.compact(self.store)
+        return check(self.store)
 
-    def remove(self, *videos: str, missing: bool = False, feature: str | None = None) -> int:
-        """Remove some videos, those whose files are ``missing``, or a whole ``feature``. Returns how many videos."""
-        if bool(videos or missing) == bool(feature):
-            raise ReelseekError("Say what to remove: some videos or --missing, or else a whole --feature.")
+    def compact(self) -> CompactReport:
+        """Merge small shards, reclaim the space of removed videos, and clear what killed runs left."""
+        from reelseek.store.compaction import compact
+
+        return compact(self.store)
+
+    def remove(
+        self,
+        *videos: PathLike,
+        missing: bool = False,
+        feature: str | None = None,
+        source: PathLike | None = None,
+        confirm: Callable[[list[str], list[Video]], bool] = lambda named, gone: True,
+    ) -> int:
+        """Remove some videos, those whose files are ``missing``, or a whole ``feature``. Returns how many videos.
+
+        Args:
+            source: Forget this source, so that ``extract`` no longer scans it. Its videos stay.
+            confirm: Is shown the ids named and the videos missing before any is removed, and may say no.
+        """
+        from reelseek.store import maintenance
+
+        if [bool(videos or missing), bool(feature), bool(source)].count(True) != 1:
+            raise ReelseekError("Say what to remove: some videos or --missing, a whole --feature, or a --source.")
         if feature:
             return maintenance.remove_feature(self.store, feature)
-        return maintenance.remove(self.store, videos, missing=missing)
+        if source:
+            maintenance.forget_source(self.store, source)
+            return 0
+        return len(maintenance.remove(self.store, videos, missing=missing, confirm=confirm))

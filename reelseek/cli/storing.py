@@ -1,34 +1,47 @@
 """extract, import, export, info, check, compact and remove."""
 
 import re
+import sys
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from reelseek.cli.options import Device, Json, OneFeature, PrecisionOption, StoreOption, collection, counted
 from reelseek.core.console import say, say_json, say_result, say_table, warn
+from reelseek.core.errors import ReelseekError, abridge
+
+if TYPE_CHECKING:
+    from reelseek.extract.outcome import Outcome
+    from reelseek.store.shard import Video
+    from reelseek.store.store import Store
+    from reelseek.store.summary import FeatureInfo
 
 SOME_VIDEOS_FAILED = 3
-_MOST_PROBLEMS_SHOWN = 20
+_MOST_SHOWN = 20
 
 
 def extract(
-    sources: Annotated[list[Path], Argument(help="Video files, folders, folders of frames, or lists of paths.")],
+    sources: Annotated[
+        list[Path] | None,
+        Argument(help="Video files, folders, folders of frames, or lists of paths. Default: those given before."),
+    ] = None,
     features: Annotated[
         str,
         Option(
             metavar="A,B",
-            help="Such as clip, siglip, resnext, r2plus1d, xclip, timm:MODEL. Default: the store's, else clip.",
+            help="Such as clip, siglip, resnext, r2plus1d, xclip, timm:MODEL. Default: the store's, else clip,siglip2.",
             show_default=False,
         ),
     ] = "",
-    fps: Annotated[float | None, Option(help="Rows a second. Default: 1.")] = None,
+    fps: Annotated[float | None, Option(help="Rows a second. Default: 1, and for siglip2 0.25.")] = None,
     frames: Annotated[int | None, Option(help="Rows a video, in place of --fps.")] = None,
     exact: Annotated[bool, Option("--exact", help="Never take a nearby key frame. Slower.")] = False,
     folder_fps: Annotated[float | None, Option(help="The frame rate of folders of frames. Default: 25.")] = None,
     retry: Annotated[bool, Option("--retry", help="Redo failed and partial videos too.")] = False,
+    watch: Annotated[bool, Option("--watch", help="Keep running, and follow the sources as they change.")] = False,
     shard: Annotated[str, Option(metavar="I/N", help="Do the I-th of N shares, from 0, as in a job array.")] = "0/1",
     ray: Annotated[str | None, Option(metavar="ADDRESS", help="Run on a Ray cluster; 'local' starts one.")] = None,
     store: StoreOption = None,
@@ -39,39 +52,67 @@ def extract(
     """Extract features from new and changed videos."""
     if not (part := re.fullmatch(r"(\d+)/(\d+)", shard)):
         raise typer.BadParameter("write it as I/N, such as 0/8", param_hint="--shard")
-    outcome = collection(store, device, precision).extract(
-        sources,
-        features=features,
-        fps=fps,
-        frames=frames,
-        exact=exact or None,
-        folder_fps=folder_fps,
-        retry=retry,
-        shard=(int(part[1]), int(part[2])),
-        ray=ray,
-    )
-    for problem in outcome.problems[:_MOST_PROBLEMS_SHOWN]:
-        warn(f"{problem.status}: {problem.video_id}: {problem.cause}")
-    if len(outcome.problems) > _MOST_PROBLEMS_SHOWN:
-        warn("`reelseek info` lists the rest.")
-    if as_json:
-        say_json(outcome)
-    else:
-        counts = {
-            "partial": outcome.partial,
-            "failed": outcome.failed,
-            "skipped": outcome.skipped,
-            "of those moved": outcome.moved,
-        }
-        rate = (
-            f": {counted(outcome.frames, 'frame')} at {outcome.frames / outcome.seconds:,.0f} a second"
-            if outcome.frames
-            else ""
-        )
-        rest = ", ".join(f"{count:,} {label}" for label, count in counts.items() if count)
-        say(f"Extracted {counted(outcome.done, 'video')}{rate}." + (f" {rest}." if rest else ""))
+    if watch and (ray or int(part[2]) > 1):
+        raise typer.BadParameter("it runs on this machine alone, without --ray or --shard", param_hint="--watch")
+    videos = collection(store, device, precision)
+    options: dict[str, Any] = {"features": features, "fps": fps, "frames": frames, "folder_fps": folder_fps}
+    options |= {"exact": exact or None, "retry": retry}
+    if watch:
+        outcomes = videos.watch(sources or None, **options)
+        warn("Watching for changes. Ctrl-C stops.")
+        with suppress(KeyboardInterrupt):
+            for outcome in outcomes:
+                _report(outcome, videos.store, as_json)
+                sys.stdout.flush()
+        return
+    outcome = videos.extract(sources or None, shard=(int(part[1]), int(part[2])), ray=ray, **options)
+    _report(outcome, videos.store, as_json)
     if outcome.failed:
         raise typer.Exit(SOME_VIDEOS_FAILED)
+
+
+def _report(outcome: "Outcome", store: "Store", as_json: bool) -> None:
+    for problem in outcome.problems[:_MOST_SHOWN]:
+        warn(f"{problem.status}: {problem.video_id}: {problem.cause}")
+    if len(outcome.problems) > _MOST_SHOWN:
+        warn(f"{store.command('info')} lists the rest.")
+    if as_json:
+        return say_json(outcome)
+    counts = {
+        "partial": outcome.partial,
+        "failed": outcome.failed,
+        "skipped": outcome.skipped,
+        "of those moved": outcome.moved,
+    }
+    summary = f"Extracted {counted(outcome.done, 'video')}"
+    if outcome.frames:
+        summary += f": {counted(outcome.frames, 'frame')} at {outcome.frames / outcome.seconds:,.0f} a second"
+    rest = ", ".join(f"{count:,} {label}" for label, count in counts.items() if count)
+    say(f"{summary}. {rest}." if rest else f"{summary}.")
+    _say_passed_over(outcome.passed_over, store)
+    if outcome.missing:
+        say(
+            f"The files of {counted(outcome.missing, 'video')} are missing: {abridge(outcome.missing_videos)}. "
+            f"Their vectors stay until {store.command('remove --missing')}."
+        )
+    return None
+
+
+def _say_passed_over(counts: dict[str, int], store: "Store") -> None:
+    if counts:
+        reasons = "; ".join(f"{reason}: {count:,}" for reason, count in counts.items())
+        total = counted(sum(counts.values()), "file")
+        say(f"Passed over {total} ({reasons}). {store.command('info --passed-over')} lists them.")
+
+
+def trust(
+    encoder: Annotated[str, Argument(help="python:MODULE:CLASS, ENCODER@FILE, or an encoder in a local folder.")],
+    store: StoreOption = None,
+    as_json: Json = False,
+) -> None:
+    """Let stores load an encoder that runs your code or reads your files."""
+    collection(store).trust(encoder)
+    say_result({"trusted": encoder}, f"Any store that names {encoder} may now load it.", as_json=as_json)
 
 
 def import_(
@@ -81,11 +122,12 @@ def import_(
     ],
     per_frame: Annotated[bool, Option("--per-frame", help="A BigFile's rows are frames.")] = False,
     fps: Annotated[float, Option(help="The rate of frames that come without times.")] = 1.0,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace vectors that the feature already has.")] = False,
     store: StoreOption = None,
     as_json: Json = False,
 ) -> None:
     """Import vectors made elsewhere."""
-    moved = collection(store).import_vectors(source, feature=feature, per_frame=per_frame, fps=fps)
+    moved = collection(store).import_vectors(source, feature=feature, per_frame=per_frame, fps=fps, overwrite=overwrite)
     frames = f" and {counted(moved.frames, 'frame')}" if moved.frames else ""
     say_result(moved, f"Imported {counted(moved.videos, 'video')}{frames}.", as_json=as_json)
 
@@ -95,46 +137,69 @@ def export(
     feature: OneFeature = None,
     per_frame: Annotated[bool, Option("--per-frame", help="A row for each frame, not each video.")] = False,
     format: Annotated[str | None, Option(help="parquet, npz, hdf5, npy or bigfile. Default: by extension.")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the file if there is one.")] = False,
     store: StoreOption = None,
     as_json: Json = False,
 ) -> None:
     """Export a feature's vectors."""
-    moved = collection(store).export(target, feature=feature, per_frame=per_frame, format=format)
-    say_result(moved, f"Exported {counted(moved.videos, 'video')} to {target}.", as_json=as_json)
+    moved = collection(store).export(target, feature=feature, per_frame=per_frame, format=format, overwrite=overwrite)
+    say_result(moved, f"Exported {moved.feature} for {counted(moved.videos, 'video')} to {target}.", as_json=as_json)
 
 
-def info(store: StoreOption = None, as_json: Json = False) -> None:
-    """Show a store's features, models and problem videos."""
-    found = collection(store).info()
+def info(
+    passed_over: Annotated[
+        bool, Option("--passed-over", help="List the files that scans did not take for videos, and why.")
+    ] = False,
+    store: StoreOption = None,
+    as_json: Json = False,
+) -> None:
+    """Show a store's features, models, sources and problem videos."""
+    from reelseek.store.library import count_by_reason
+
+    videos = collection(store)
+    found = videos.info()
     if as_json:
         return say_json(found)
+    if passed_over:
+        rows = [{"reason": each.reason, "files": each.files, "path": each.path} for each in found.passed_over]
+        return say_table(rows) if rows else say("No file was passed over.")
     say(f"{found.path}: {counted(found.videos, 'video')}")
-    rows = []
-    for each in found.features:
-        rate = (
-            f"{each.sampling['frames']} a video"
-            if each.sampling.get("frames")
-            else each.sampling and f"{each.sampling['fps']:g} fps"
-        )
-        counts = {name: getattr(each, name) for name in ("dim", "done", "partial", "failed", "frames", "shards")}
-        rows.append({"feature": each.name, **counts, "sampling": rate or "", "encoder": each.encoder or "(imported)"})
+    sources = found.sources[:_MOST_SHOWN]
+    if len(found.sources) > _MOST_SHOWN:
+        sources.append(f"and {len(found.sources) - _MOST_SHOWN:,} more, which --json lists")
     for table in (
-        rows,
+        list(map(_feature_row, found.features)),
         [{"model": name} for name in found.models],
+        [{"source": source} for source in sources],
         [{"video": p.video_id, "status": p.status, "cause": p.cause} for p in found.problems],
     ):
         if table:
             say()
             say_table(table)
+    if found.passed_over:
+        say()
+        _say_passed_over(count_by_reason(found.passed_over), videos.store)
     return None
+
+
+def _feature_row(feature: "FeatureInfo") -> dict[str, object]:
+    sampling, rate = feature.sampling, ""
+    if sampling.get("frames"):
+        rate = f"{sampling['frames']} a video"
+    elif isinstance(sampling.get("fps"), int | float):
+        rate = f"{sampling['fps']:g} fps"
+        rate += f", at least {sampling['least_frames']}" if sampling.get("least_frames") else ""
+    counts = {name: getattr(feature, name) for name in ("dim", "done", "partial", "failed", "frames", "shards")}
+    return {"feature": feature.name, **counts, "sampling": rate, "encoder": feature.encoder or "(imported)"}
 
 
 def check(store: StoreOption = None, as_json: Json = False) -> None:
     """Find damaged shards, and set them aside to be redone."""
-    report = collection(store).check()
+    videos = collection(store)
+    report = videos.check()
     say_result(report, f"Checked {counted(report.shards, 'shard')}: {len(report.damaged)} damaged.", as_json=as_json)
     if report.damaged:
-        warn(f"Set aside: {', '.join(report.damaged)}. Run `reelseek extract` again to redo their videos.")
+        warn(f"Set aside: {', '.join(report.damaged)}. Run {videos.store.command('extract')} to redo their videos.")
         raise typer.Exit(1)
 
 
@@ -147,11 +212,42 @@ def compact(store: StoreOption = None, as_json: Json = False) -> None:
 
 def remove(
     videos: Annotated[list[str] | None, Argument(help="Ids, stems or paths.")] = None,
-    missing: Annotated[bool, Option("--missing", help="Remove videos whose files are gone.")] = False,
+    missing: Annotated[bool, Option("--missing", help="Remove videos whose files are gone, after asking.")] = False,
+    yes: Annotated[bool, Option("--yes", help="Do not ask.")] = False,
     feature: Annotated[str | None, Option(metavar="NAME", help="Delete this whole feature instead.")] = None,
+    source: Annotated[Path | None, Option(metavar="PATH", help="Stop scanning this source. Its videos stay.")] = None,
     store: StoreOption = None,
     as_json: Json = False,
 ) -> None:
     """Remove videos from the store. Their files are not touched."""
-    removed = collection(store).remove(*videos or (), missing=missing, feature=feature)
-    say_result({"removed": removed}, f"Removed the vectors of {counted(removed, 'video')}.", as_json=as_json)
+    ids: list[str] = []
+
+    def confirm(named: list[str], gone: "list[Video]") -> bool:
+        if gone and not yes:
+            _ask_about(gone)
+        ids.extend(dict.fromkeys([*named, *(video.id for video in gone)]))
+        return True
+
+    removed = collection(store).remove(*videos or (), missing=missing, feature=feature, source=source, confirm=confirm)
+    summary = f"Removed the vectors of {counted(removed, 'video')}"
+    if source:
+        summary = f"Forgot the source {source}"
+    elif feature:
+        summary = f"Removed the feature {feature}, with the vectors of {counted(removed, 'video')}"
+    elif ids:
+        summary += f": {abridge(ids, _MOST_SHOWN)}"
+    say_result({"removed": removed, "videos": ids}, f"{summary}.", as_json=as_json)
+
+
+def _ask_about(gone: "list[Video]") -> None:
+    """Files that seem gone may be on an unplugged disk or in a moved folder, and their vectors took time to make."""
+    for video in gone:
+        warn(f"missing: {video.id}: {video.path}")
+    warn("If they were moved, extract their new folder instead, and they keep their vectors.")
+    try:
+        agreed = typer.confirm(f"Remove the vectors of {counted(len(gone), 'video')}?", err=True)
+    except typer.Abort:
+        warn("")
+        agreed = False
+    if not agreed:
+        raise ReelseekError("Nothing was removed. To remove them without being asked, add --yes.")

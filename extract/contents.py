@@ -1,0 +1,97 @@
+"""Whether a file holds what a stored video held. Size and samples rule most out; only a whole checksum rules in."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from reelseek.core.files import SAMPLED_WHOLE_BYTES
+from reelseek.extract.sources import content_checksum, content_fingerprint
+from reelseek.store.library import Checksums
+from reelseek.store.shard import Video
+
+
+def same_stamp(first: Video, second: Video) -> bool:
+    return (first.path, first.size, first.mtime_ns) == (second.path, second.size, second.mtime_ns)
+
+
+def same_content(first: Video, second: Video) -> bool:
+    """Whether two stored records agree on the content, as far as they tell."""
+    checksums_differ = first.checksum and second.checksum and first.checksum != second.checksum
+    return first.fingerprint == second.fingerprint and not checksums_differ
+
+
+class Contents:
+    """Reads each file at most once a run. ``checksums`` holds those already known, and gains the rest."""
+
+    def __init__(self, checksums: Checksums) -> None:
+        self.checksums = checksums
+        self.fingerprint = cache(_fingerprint)
+
+    def checksum(self, file: Video) -> int:
+        """0 if the file cannot be read."""
+        stamp = file.path, file.size, file.mtime_ns
+        if stamp not in self.checksums:
+            try:
+                self.checksums[stamp] = content_checksum(Path(file.path))
+            except OSError:
+                return 0
+        return self.checksums[stamp]
+
+    def holds(self, file: Video, held: Video) -> bool:
+        if file.is_unread or file.size != held.size:
+            return False
+        if same_stamp(file, held):
+            return True
+        if not held.fingerprint or self.fingerprint(file.path) != held.fingerprint:
+            return False
+        # A rename keeps the time of the last edit, which is all that is asked of a file that stays put.
+        if file.mtime_ns == held.mtime_ns and held.is_gone:
+            return True
+        if held.checksum:
+            return self.checksum(file) == held.checksum
+        return self._holds_without_checksum(file, held)
+
+    def _holds_without_checksum(self, file: Video, held: Video) -> bool:
+        """The first release stored only the samples. They settle a small file, and a move as they did then."""
+        if held.is_gone or (file.size <= SAMPLED_WHOLE_BYTES and Path(file.path).is_file()):
+            return True
+        is_unchanged = Path(held.path).stat().st_mtime_ns == held.mtime_ns
+        return is_unchanged and self.checksum(file) == self.checksum(held) != 0
+
+    def described(self, file: Video, like: Video) -> Video:
+        """The record of a file that holds what ``like`` held. What that lacks is read from the file."""
+        if like.checksum:
+            return replace(file, fingerprint=like.fingerprint, checksum=like.checksum, recorded=like.recorded)
+        from reelseek.extract.media.recorded import recorded_at
+
+        recorded = recorded_at(Path(file.path))
+        date = recorded.isoformat(timespec="seconds") if recorded else ""
+        return replace(file, fingerprint=like.fingerprint, checksum=self.checksum(file), recorded=date)
+
+
+def _fingerprint(path: str) -> int | None:
+    try:
+        return content_fingerprint(Path(path))
+    except OSError:
+        return None
+
+
+class Twins:
+    """Finds the stored videos that held what a file holds."""
+
+    def __init__(self, videos: Iterable[Video], contents: Contents) -> None:
+        self._contents = contents
+        self._by_size: dict[int, dict[int | None, list[Video]]] = defaultdict(dict)
+        for video in videos:
+            if video.fingerprint and not video.is_unread:
+                self._by_size[video.size].setdefault(video.fingerprint, []).append(video)
+
+    def alike(self, file: Video) -> list[Video]:
+        """Those with the file's size and samples."""
+        same_size = self._by_size.get(file.size)
+        return same_size.get(file.fingerprint or self._contents.fingerprint(file.path), []) if same_size else []
+
+    def of(self, file: Video) -> Iterator[Video]:
+        return (video for video in self.alike(file) if self._contents.holds(file, video))

@@ -1,0 +1,85 @@
+"""Keeping a store up to date with the sources that it remembers."""
+
+import logging
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from reelseek.core.consent import give_consent, lacking_consent
+from reelseek.core.errors import ReelseekError, abridge
+from reelseek.core.files import PathLike
+from reelseek.extract.extraction import Extraction
+from reelseek.extract.outcome import Outcome
+from reelseek.extract.sources import Survey, survey
+from reelseek.store.compaction import tidy
+from reelseek.store.library import (
+    PassedOver,
+    absolute_source,
+    change_sources,
+    count_by_reason,
+    lies_in,
+    read_sources,
+    record_passed_over,
+)
+from reelseek.store.store import Store
+
+_CONSENT = "source "
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Absolute paths of folders, files and lists: those that the user has just given, or else those remembered."""
+
+    paths: list[str]
+    are_remembered: bool = False
+
+    @classmethod
+    def given(cls, paths: Sequence[PathLike]) -> "Sources":
+        if odd := [path for path in paths if not isinstance(path, str | os.PathLike)]:
+            raise ReelseekError(f"A source is the path of a video, a folder or a list, not {type(odd[0]).__name__}.")
+        return cls([absolute_source(path) for path in paths])
+
+    @classmethod
+    def remembered(cls, store: Store) -> "Sources":
+        """A store may be someone else's, so only the sources that this user has named are read."""
+        paths = read_sources(store)
+        if not paths:
+            raise ReelseekError(f"The store remembers no sources. Name them once: {store.command('extract VIDEOS')}.")
+        unnamed = [each.removeprefix(_CONSENT) for each in lacking_consent(_CONSENT + path for path in paths)]
+        if unnamed:
+            message = (
+                f"The store lists sources that you have not named on this machine: {abridge(unnamed)}. "
+                f"To have one read, name it once: {store.command('extract SOURCE')}."
+            )
+            if len(unnamed) == len(paths):
+                raise ReelseekError(message)
+            logging.getLogger("reelseek").warning("%s", message)
+        return cls(sorted({*paths} - {*unnamed}), are_remembered=True)
+
+    def remember(self, store: Store) -> None:
+        give_consent(_CONSENT + path for path in self.paths)
+        change_sources(store, add=self.paths)
+
+    def scan(self) -> Survey:
+        """A remembered source may be on a disk that is unplugged for now."""
+        if not self.are_remembered:
+            return survey(self.paths)
+        return survey([path for path in self.paths if Path(path).exists()], lenient=True)
+
+
+def update(extraction: Extraction, sources: Sources, scan: Survey) -> Outcome:
+    """Extract what a scan of the sources found, and report the files that have gone from them."""
+    store, real = extraction.store, {os.path.realpath(path) for path in sources.paths}
+    outcome, planned = extraction.run(scan.found, named=() if sources.are_remembered else real)
+    found = {file.path for file in scan.found}
+    expected = [v for v in planned.unseen if sources.are_remembered or v.path in found or lies_in(v.path, real)]
+    outcome.missing_videos = sorted(video.id for video in expected if video.is_gone)
+    outcome.missing = len(outcome.missing_videos)
+    passed_over = [*(PassedOver(each.path, each.reason, each.files) for each in scan.passed_over), *planned.passed_over]
+    outcome.passed_over = count_by_reason(passed_over)
+    record_passed_over(store, sources.paths, passed_over)
+    # The other shares of a job array may have shards mapped over NFS, where deleting one would crash them.
+    if extraction.part[1] == 1:
+        tidy(store)
+    return outcome

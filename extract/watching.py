@@ -1,0 +1,66 @@
+"""Following sources as their files come, change and go."""
+
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from reelseek.extract.extraction import Extraction
+from reelseek.extract.library import Sources, update
+from reelseek.extract.outcome import Outcome
+from reelseek.extract.sources import Found
+
+SETTLE_SECONDS = 5.0
+"""A file has finished copying once its size and time have stayed the same for this long."""
+
+_RESCAN_SECONDS = 300.0
+"""Network disks report no changes, and an unplugged disk comes back unannounced."""
+
+
+def watch(extraction: Extraction, sources: Sources, stop: threading.Event) -> Iterator[Outcome]:
+    """Yield the outcome of the first update, and of each later one that has news."""
+    first_seen: dict[Found, float] = {}
+    updated_with: set[Found] | None = None
+    while not stop.is_set():
+        waiting = False
+        for has_changed in _ticks(sources, extraction.store.root, stop):
+            if not (has_changed or waiting):
+                continue
+            scan, now = sources.scan(), time.monotonic()
+            first_seen = {file: first_seen.get(file, now) for file in scan.found}
+            settled = [file for file in scan.found if now - first_seen[file] >= SETTLE_SECONDS]
+            waiting = len(settled) < len(scan.found)
+            has_new_files = not set(settled) <= (updated_with or set())
+            # While files are settling, one that has gone may only have been renamed.
+            if set(settled) == updated_with or (waiting and not has_new_files):
+                continue
+            outcome = update(extraction, sources, replace(scan, found=settled))
+            if updated_with is None or outcome.done or outcome.failed or outcome.moved or outcome.missing:
+                yield outcome
+            updated_with = set(settled)
+            sources, extraction.retry = replace(sources, are_remembered=True), False
+
+
+def _ticks(sources: Sources, store_root: Path, stop: threading.Event) -> Iterator[bool]:
+    """Until the next rescan is due, say now and then whether the sources may have changed. At first they may."""
+    import watchfiles
+
+    present = [path for path in sources.paths if Path(path).exists()]
+    if not present:
+        yield True
+        stop.wait(SETTLE_SECONDS)
+        return
+    started, is_first = time.monotonic(), True
+    for changes in watchfiles.watch(
+        *present,
+        watch_filter=lambda _, path: not Path(path).is_relative_to(store_root),
+        stop_event=stop,
+        rust_timeout=round(1000 * SETTLE_SECONDS / 2),
+        yield_on_timeout=True,
+        ignore_permission_denied=True,
+    ):
+        yield is_first or bool(changes)
+        is_first = False
+        if time.monotonic() - started > _RESCAN_SECONDS:
+            return
