@@ -48,7 +48,7 @@ def open_container(path: Path, gpu: str | None = None) -> InputContainer:
     }
     accelerator = HWAccel("cuda", gpu, allow_software_fallback=True) if gpu is not None else None
     try:
-        return av.open(str(path.absolute()), container_options=options, metadata_errors="replace", hwaccel=accelerator)
+        return av.open(str(path.absolute()), container_options=options, hwaccel=accelerator)
     except (av.InvalidDataError, av.ArgumentError, av.EOFError) as error:
         raise ReelseekError("not a video, or its header or index is missing") from error
 
