@@ -90,6 +90,10 @@ class StoredCorpus(ABC):
         """What the second stage adds: ``(segments, queries, dim)`` to ``(segments, queries)``, never negative."""
         return np.zeros(queries.shape[:2], np.float32)
 
+    def directions(self, query: Array) -> dict[str, Array]:
+        """For each feature that can tell, the vector whose product with a unit row is its part of the score curve."""
+        return {}
+
     @abstractmethod
     def curve(self, query: Array, key: int, start: float, end: float) -> tuple[Array, Array]:
         """The times of the frames in a stretch of a video, and how well each matches. Empty if it cannot tell."""

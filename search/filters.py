@@ -4,17 +4,20 @@ import fnmatch
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 
 import numpy as np
 
 from reelseek.core.arrays import Array
-from reelseek.core.errors import ReelseekError
+from reelseek.core.errors import ReelseekError, abridge
 from reelseek.search.options import SearchOptions
-from reelseek.store.feature import Feature
+from reelseek.store.feature import Feature, keys_of
 
+_DATE = re.compile(r"\d{4}([-/]\d\d([-/]\d\d([T ]\d\d:\d\d(:\d\d)?)?)?)?")
 _Test = Callable[[Array], Array]
 """From a column of names, as bytes, to a mask."""
 
@@ -41,27 +44,63 @@ def _matches(glob: str) -> _Test:
     return _each(lambda name: name and (match(name) or match(name.rpartition("/")[2])))
 
 
+def _instant(option: str, given: str | date | None) -> np.datetime64 | None:
+    """When a year, month, day or time begins. Like a video's date, it is read on the clock of the place."""
+    if not given:
+        return None
+    text = given.isoformat()[: len("2024-01-31T12:00:00")] if isinstance(given, date) else given.strip()
+    if _DATE.fullmatch(text):
+        with suppress(ValueError):
+            return np.datetime64(text.replace("/", "-"), "s")
+    raise ReelseekError(
+        f"--{option} takes the year first, as in 2024, 2024-07, 2024-07-31 or 2024-07-31T18:00; not '{text}'."
+    )
+
+
 @dataclass(frozen=True)
 class Filter:
     """The part of ``SearchOptions`` that says which videos count."""
 
     folder: str = ""
     glob: str = ""
+    videos: tuple[str, ...] = ()
+    after: np.datetime64 | None = None
+    before: np.datetime64 | None = None
 
     @classmethod
     def of(cls, options: SearchOptions) -> "Filter":
-        return cls(os.fspath(options.folder or ""), options.glob or "")
+        return cls(
+            folder=os.fspath(options.folder or ""),
+            glob=options.glob or "",
+            videos=tuple(options.videos),
+            after=_instant("after", options.after),
+            before=_instant("before", options.before),
+        )
 
-    def keys(self, features: Iterable[Feature]) -> Array | None:
+    def keys(self, features: Collection[Feature]) -> Array | None:
         """The videos that pass, or ``None`` if nothing is filtered."""
         if self == Filter():
             return None
         keys = np.concatenate([feature.keys[self._passing(feature)] for feature in features])
         if not len(keys):
-            wishes = {"is in the folder": self.folder, "matches": self.glob}
-            unmet = " and ".join(f"{wish} '{value}'" for wish, value in wishes.items() if value)
-            raise ReelseekError(f"No stored video {unmet}.")
+            raise ReelseekError(self._why_none(features))
         return keys
+
+    def _why_none(self, features: Collection[Feature]) -> str:
+        wishes = {
+            "is in the folder": self.folder,
+            "matches": self.glob,
+            "has the id": abridge(self.videos),
+            "was recorded from": self.after,
+            "was recorded before": self.before,
+        }
+        unmet = " and ".join(f"{wish} '{value}'" for wish, value in wishes.items() if str(value or ""))
+        if self.after is None and self.before is None:
+            return f"No stored video {unmet}."
+        feature = max(features, key=len)
+        undated = np.count_nonzero(np.isnat(feature.recorded[feature.usable]))
+        advice = f" {undated:,} have no date; {feature.store.command('extract')} reads any that their files give."
+        return f"No stored video {unmet}.{advice if undated else ''}"
 
     def _passing(self, feature: Feature) -> Array:
         passing = np.ones(len(feature), bool)
@@ -70,4 +109,10 @@ class Filter:
             passing &= feature.where("path", _is_below(on_disk)) | feature.where("id", _is_below(self.folder))
         if self.glob:
             passing &= feature.where("id", _matches(self.glob)) | feature.where("path", _matches(self.glob))
+        if self.videos:
+            passing &= np.isin(feature.keys, keys_of(self.videos))
+        if self.after is not None:
+            passing &= feature.recorded >= self.after
+        if self.before is not None:
+            passing &= feature.recorded < self.before
         return passing

@@ -1,6 +1,6 @@
 """What a search gives back."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,14 @@ from reelseek.store.feature import Feature
 
 @dataclass(frozen=True)
 class Hit:
-    """``path`` is ``None`` for vectors imported without one. Scores compare within one query only."""
+    """``path`` is ``None`` for vectors imported without one. Scores compare within one query only.
+
+    Attributes:
+        weak: It matches no better than something unrelated might by chance.
+        missing: Its file is not at ``path`` now.
+        recorded: When it was filmed, in ISO 8601.
+        words: What is said or shown in it that matches the query.
+    """
 
     query: str
     rank: int
@@ -19,13 +26,21 @@ class Hit:
     path: str | None
     start_seconds: float
     end_seconds: float
+    weak: bool = False
+    missing: bool = False
+    recorded: str | None = None
+    words: str | None = None
 
     def _repr_html_(self) -> str:
         return Hits([self])._repr_html_()
 
 
 class Hits(list[Hit]):
-    """A list, which a notebook shows as thumbnails."""
+    """A list, which a notebook shows as thumbnails. ``notes`` are sentences that the user should read beside it."""
+
+    def __init__(self, hits: Iterable[Hit] = (), notes: Iterable[str] = ()) -> None:
+        super().__init__(hits)
+        self.notes = list(notes)
 
     def _repr_html_(self) -> str:
         from reelseek.search.gallery import gallery
@@ -41,6 +56,8 @@ class Moment:
     start: float
     end: float
     score: float
+    weak: bool = False
+    words: str | None = None
 
 
 def hits_of(label: str, moments: list[Moment], features: Mapping[str, Feature]) -> list[Hit]:
@@ -50,14 +67,19 @@ def hits_of(label: str, moments: list[Moment], features: Mapping[str, Feature]) 
     for number, moment in enumerate(moments):
         entries = [feature.entry(positions[number]) for feature, positions in found if positions[number] >= 0]
         end = min(moment.end, max(entry.duration_seconds for entry in entries))
+        video = next((entry.video for entry in entries if entry.video.path), entries[0].video)
         hit = Hit(
             query=label,
             rank=number + 1,
-            video_id=entries[0].video.id,
+            video_id=video.id,
             score=moment.score,
-            path=next((entry.video.path for entry in entries if entry.video.path), None),
+            path=video.path or None,
             start_seconds=round(moment.start, 3),
             end_seconds=round(max(end, moment.start), 3),
+            weak=moment.weak,
+            missing=video.is_gone,
+            recorded=video.recorded or None,
+            words=moment.words,
         )
         hits.append(hit)
     return hits

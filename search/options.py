@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
+from datetime import date
 from typing import Any
 
 from reelseek.core.errors import ReelseekError, unknown
@@ -27,6 +28,9 @@ class SearchOptions:
         plain: The textbook baseline: one feature's mean frame vector, and cosine.
         folder: Only videos below this folder, on disk or at the start of their ids.
         glob: Only videos whose id, file name or path matches, in any letter case.
+        videos: Only the videos with exactly these ids.
+        after: Only videos recorded on or after this day, month or year, such as ``2024-07``, or this time.
+        before: Only videos recorded before it begins.
         all_moments: Let a video appear once for each moment that matches.
         exact: Score every video, not only those that an approximate index proposes.
     """
@@ -37,6 +41,9 @@ class SearchOptions:
     features: str | Sequence[str] = ()
     folder: PathLike | None = None
     glob: str | None = None
+    videos: Sequence[str] = ()
+    after: str | date | None = None
+    before: str | date | None = None
     all_moments: bool = False
     exact: bool = False
 
@@ -46,6 +53,9 @@ class SearchOptions:
             ("features", Sequence, "names"),
             ("folder", str | os.PathLike | None, "a path"),
             ("glob", str | None, "a pattern"),
+            ("videos", list | tuple, "a list of ids"),
+            ("after", str | date | None, "a date"),
+            ("before", str | date | None, "a date"),
         ):
             if not isinstance(getattr(self, name), kind):
                 raise ReelseekError(f"{name} must be {wanted}, not {type(getattr(self, name)).__name__}.")

@@ -55,7 +55,8 @@ class Pipeline(Generic[AnyCorpus]):
             rows, scores = np.r_[rows, more_rows[new]], np.r_[scores, more_scores[new]]
         candidates = np.arange(min(len(rows), WANTED_ROWS))
         scores[candidates] += _second_stage(self.corpus, query.vector[None], rows, candidates[None])[0]
-        others = rows["key"] != query.own_key
+        own_start, own_end = query.own_span
+        others = (rows["key"] != query.own_key) | (rows["end"] <= own_start) | (rows["start"] >= own_end)
         return best_first([(rows[others], scores[others])])
 
     def hits(self, query: Query, options: SearchOptions) -> list[Hit]:

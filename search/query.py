@@ -1,5 +1,6 @@
 """One thing that is searched for."""
 
+import math
 from dataclasses import dataclass
 
 from reelseek.core.arrays import Array
@@ -13,9 +14,11 @@ class Query:
     Attributes:
         example: The video or picture that it was made from.
         own_key: The stored video that it was made from, which is no hit.
+        own_span: The part of that video, if only a part was taken.
     """
 
     label: str
     vector: Array
     example: Entry | None = None
     own_key: int | None = None
+    own_span: tuple[float, float] = (0.0, math.inf)

@@ -155,6 +155,12 @@ class Scorer(StoredCorpus):
                 total += self.tuning.gain_weight * share * gain
         return total
 
+    def directions(self, query: Array) -> dict[str, Array]:
+        parts = {name: query[columns] for name, columns in self._columns.items() if query[columns].any()}
+        if self.tuning.gain_weight:
+            parts = {name: part - self._typical[name] for name, part in parts.items()}
+        return {name: self.shares[name] * part for name, part in parts.items()}
+
     def curve(self, query: Array, key: int, start: float, end: float) -> tuple[Array, Array]:
         """At the times of the densest feature; the others are interpolated."""
         curves = []

@@ -17,6 +17,7 @@ for command in (
     *(searching.demo, storing.extract, searching.search, verifying.verify, searching.serve),
     *(learning.train, learning.evaluate, learning.explain, searching.index, searching.duplicates),
     *(storing.import_, storing.export, storing.info, storing.check, storing.compact, storing.remove),
+    storing.trust,
 ):
     app.command(command.__name__.rstrip("_"))(command)
 
