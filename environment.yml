@@ -11,19 +11,24 @@ dependencies:
   - python>=3.11,<3.14
   - pip
   - pip:
-      - av>=18
+      - av>=19
       - faiss-gpu>=1.15
       - fastapi>=0.115.3
+      - fastapi-offline>=1.7.3
       - filelock>=3.13
       - ftfy>=6
       - h5py>=3.11
       - huggingface-hub>=1
+      - jinja2>=3.1
       - matplotlib>=3.10
       - numpy>=2
       - onnx>=1.18
       - onnxruntime>=1.23
       - onnxscript>=0.5
       - open-clip-torch>=4.3
+      - opentimelineio>=0.18
+      - otio-cmx3600-adapter>=1
+      - otio-fcp-adapter>=1
       - pandas>=2.2
       - pillow>=10.1
       - pillow-heif>=1
