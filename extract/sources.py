@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +14,7 @@ from reelseek.core.tables import read_list
 from reelseek.extract import frame_folders
 from reelseek.extract.file_kinds import Reason, is_animation, why_not_a_video, why_not_enter
 from reelseek.extract.frame_folders import frame_files, frame_names, is_image
+from reelseek.store.library import PassedOver, count_by_reason
 
 _LIST_SUFFIXES = ("txt", "lst", "list", "csv", "tsv", "json", "jsonl", "ndjson", "parquet", "xlsx")
 _PATH_HEADINGS = ("video_path", "file_path", "paths", "file", "filename", "video", "videos", "FullName")
@@ -31,15 +32,6 @@ class Found:
     mtime_ns: int
 
 
-@dataclass(frozen=True, slots=True)
-class PassedOver:
-    """A file that a scan did not take, or a folder that stands for several of its files."""
-
-    path: str
-    reason: str
-    files: int = 1
-
-
 @dataclass
 class Survey:
     """What some sources hold."""
@@ -50,10 +42,7 @@ class Survey:
     def require_videos(self, sources: Sequence[PathLike]) -> None:
         if self.found:
             return
-        counts = Counter[str]()
-        for each in self.passed_over:
-            counts[each.reason] += each.files
-        reasons = "; ".join(f"{reason}: {count:,}" for reason, count in counts.most_common())
+        reasons = "; ".join(f"{reason}: {count:,}" for reason, count in count_by_reason(self.passed_over).items())
         where = abridge([repr(str(source)) for source in sources])
         raise ReelseekError(f"No videos in {where}." + (f" Files passed over ({reasons})." if reasons else ""))
 

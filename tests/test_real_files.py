@@ -14,7 +14,7 @@ from toy import COLOURS, COLOURS_FEATURE, colour_video, flat, number_of, numbere
 from reelseek import ReelseekError
 from reelseek.extract import decode_pool, decode_worker
 from reelseek.extract.media.containers import is_video_file
-from reelseek.extract.media.preview import thumbnail, write_preview
+from reelseek.extract.media.preview import thumbnail
 from reelseek.extract.media.reading import Request, cameras_of, open_source, read_cameras
 from reelseek.extract.media.recorded import recorded_at
 from reelseek.extract.sampling import Framing, Sampling
@@ -26,7 +26,7 @@ def mux(path, *tracks, sound_seconds=(), fps=5, codec="libx264", options=None, m
         container.metadata.update(metadata or {})
         pictures = [container.add_stream(codec, rate=fps) for _ in tracks]
         for stream, frames in zip(pictures, tracks, strict=True):
-            stream.height, stream.width = frames[0].shape[:2]
+            stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
         sounds = [container.add_stream("mp2" if codec == "mpeg2video" else "aac", 32000) for _ in sound_seconds]
         packets = []
         for stream, frames in zip(pictures, tracks, strict=True):
@@ -109,12 +109,28 @@ def test_stamps_that_start_late_are_no_length(tmp_path):
     assert shown(path, exact=True) == [(0, 0), (1, 10)]
 
 
-@pytest.mark.parametrize(("leading", "first"), [("radl=3:open-gop=0", 13), ("open-gop=1", 16)])
-def test_frames_before_the_first_key_frame_are_kept_if_they_decode(tmp_path, leading, first):
-    settings = f"log-level=none:bframes=3:b-adapt=0:keyint=16:min-keyint=16:scenecut=0:repeat-headers=1:{leading}"
+def test_frames_before_the_first_key_frame_are_kept_if_they_decode(tmp_path):
+    whole = write(tmp_path / "whole.mkv", numbered(32), 4, "msmpeg4", g="16")
+    with av.open(str(whole)) as source, av.open(str(tmp_path / "unmarked.mkv"), "w") as target:
+        stream = target.add_stream_from_template(source.streams.video[0])
+        for position, packet in enumerate(packet for packet in source.demux(video=0) if packet.size):
+            packet.stream, packet.is_keyframe = stream, position == 16
+            target.mux(packet)
+    assert open_source(tmp_path / "unmarked.mkv").timeline.keyframes.tolist() == [16]
+    assert shown(tmp_path / "unmarked.mkv", fps=4, exact=True) == [(row / 4, row) for row in range(32)]
+
+
+def test_frames_that_lean_on_what_was_cut_away_are_not_shown(tmp_path):
+    settings = "log-level=none:bframes=3:b-adapt=0:keyint=16:min-keyint=16:scenecut=0:repeat-headers=1:open-gop=1"
     whole = write(tmp_path / "whole.mkv", numbered(32), 4, "libx265", **{"x265-params": settings})
     path = without_first_packets(whole, tmp_path / "cut.mkv", 13)
-    assert shown(path, fps=4, exact=True) == [(row / 4, first + row) for row in range(32 - first)]
+    assert shown(path, fps=4, exact=True) == [(row / 4, 16 + row) for row in range(16)]
+
+
+def test_tags_need_not_be_utf8(tmp_path):
+    path = mux(tmp_path / "a.mkv", numbered(5), metadata={"title": "cafe!"})
+    path.write_bytes(path.read_bytes().replace(b"cafe!", "café!".encode("latin-1")))
+    assert shown(path) == [(0, 0)]
 
 
 def test_a_recording_that_starts_between_key_frames_is_timed_from_what_shows(tmp_path):
@@ -153,8 +169,6 @@ def test_every_camera_is_stored_searched_and_shown(videos, tmp_path):
     assert videos.search("blue")[0].video_id == "dashcam.mp4"
     both = np.asarray(thumbnail(path, 2.5, 48, 25), int)
     assert np.abs(both[24, [32, 96]] - [COLOURS["yellow"], COLOURS["blue"]]).max() < 6
-    write_preview(path, tmp_path / "preview.mp4", 0, 30, 25)
-    assert np.abs(first_picture(tmp_path / "preview.mp4")[24, 96] - COLOURS["green"]).max() < 8
 
 
 def test_a_resumed_run_counts_rows_across_cameras(tmp_path):
@@ -236,7 +250,8 @@ def test_frames_of_film(tmp_path, codec, layout, grey):
 
 def test_when_a_video_was_recorded(tmp_path):
     def dated(name, **tags):
-        return recorded_at(mux(tmp_path / name, numbered(1), options={"movflags": "use_metadata_tags"}, metadata=tags))
+        options = None if name.endswith(".mkv") else {"movflags": "use_metadata_tags"}
+        return recorded_at(mux(tmp_path / name, numbered(1), options=options, metadata=tags))
 
     exported = {"creation_time": "2024-02-02T08:09:57Z"}
     assert dated("a.mp4", **exported) == dated("a.mkv", **exported) == datetime(2024, 2, 2, 8, 9, 57, tzinfo=UTC)

@@ -12,9 +12,9 @@ from reelseek.benchmarks.speed.plain_loops import Pipeline, library_pipeline, pl
 from reelseek.core.arrays import Array, slices, unit
 from reelseek.core.hardware import Hardware, Precision
 from reelseek.extract.extractor import Extractor
+from reelseek.extract.feature_settings import settle_features
 from reelseek.extract.media.reading import open_source
 from reelseek.extract.planning import plan
-from reelseek.extract.recipes import settle_recipes
 from reelseek.extract.sampling import choose
 from reelseek.extract.sources import find_videos
 from reelseek.store.shard import Entry
@@ -40,14 +40,14 @@ def extraction(
     """
     with tempfile.TemporaryDirectory() as scratch:
         store = Store(keep or scratch, create=True)
-        [recipe] = settle_recipes(store, [feature], {"frames": frames} if frames else {})
-        extractor = Extractor(store, [recipe], Hardware(device, precision))
-        work = plan(store, find_videos([videos])[:limit], [recipe.name]).work
-        pipeline, framing = library_pipeline(recipe.spec), extractor.requests[recipe.name].framing
+        [settings] = settle_features(store, [feature], {"frames": frames} if frames else {})
+        extractor = Extractor(store, [settings], Hardware(device, precision))
+        work = plan(store, find_videos([videos])[:limit], [settings.name]).work
+        pipeline, framing = library_pipeline(settings.spec), extractor.requests[settings.name].framing
         paths = [Path(item.video.path) for item in work]
-        chosen = [choose(open_source(path).timeline, recipe.sampling, framing)[0] for path in paths]
+        chosen = [choose(open_source(path).timeline, settings.sampling, framing)[0] for path in paths]
         batch_size = _best_batch_size(pipeline, paths[:4], chosen[:4])
-        identity = store.define(f"{recipe.name}-float32", store.identity(recipe.name))
+        identity = store.define(f"{settings.name}-float32", store.identity(settings.name))
         ours = theirs = 0.0
         cosines = []
         for part in slices(len(work), _VIDEOS_A_ROUND):
@@ -56,8 +56,8 @@ def extraction(
             turned = time.perf_counter()
             plain = [plain_loop(pipeline, *each, batch_size) for each in zip(paths[part], chosen[part], strict=True)]
             ours, theirs = ours + turned - started, theirs + time.perf_counter() - turned
-            stored = store.feature(recipe.name)
-            with ShardWriter(store.feature(f"{recipe.name}-float32")) as writer:
+            stored = store.feature(settings.name)
+            with ShardWriter(store.feature(f"{settings.name}-float32")) as writer:
                 for item, vectors in zip(work[part], plain, strict=True):
                     entry = stored.get(item.video.id)
                     assert entry is not None

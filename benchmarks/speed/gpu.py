@@ -13,10 +13,10 @@ from reelseek.benchmarks.speed.training import training
 from reelseek.core.arrays import Array, slices, unit
 from reelseek.core.hardware import Hardware, core_count
 from reelseek.extract.extractor import Extractor
+from reelseek.extract.feature_settings import settle_features
 from reelseek.extract.lanes import Lanes
 from reelseek.extract.photographs import sample_pictures
 from reelseek.extract.planning import Work
-from reelseek.extract.recipes import settle_recipes
 from reelseek.extract.sources import find_videos
 from reelseek.store.shard import Video
 from reelseek.store.store import Store
@@ -84,7 +84,7 @@ def gpu(videos: Path, device: str = "cuda:0", large: bool = True) -> dict[str, A
         torch.save(model.eval().state_dict(), scratch / "weights.pt")
         store = Store(scratch / "store", create=True)
         extractor = Extractor(
-            store, settle_recipes(store, [f"clip={_ARCHITECTURE}@{scratch / 'weights.pt'}"], {}), hardware
+            store, settle_features(store, [f"clip={_ARCHITECTURE}@{scratch / 'weights.pt'}"], {}), hardware
         )
         rate, vectors = _stage(extractor, pictures)
         with torch.inference_mode():

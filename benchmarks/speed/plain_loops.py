@@ -74,10 +74,10 @@ def plain_loop(pipeline: Pipeline, path: Path, rows: Array, batch_size: int) -> 
     wanted = set(rows.ravel().tolist())
     with av.open(str(path)) as container:
         stream = container.streams.video[0]
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         # Most MSR-VTT copies have wide pixels, and the two loops must see the same picture.
         aspect = float(stream.sample_aspect_ratio or 1)
-        width = round(stream.width * aspect) if abs(aspect - 1) > 0.02 else stream.width
+        width = round(stream.codec_context.width * (aspect if abs(aspect - 1) > 0.02 else 1))
         images = {n: frame.to_image(width=width) for n, frame in enumerate(container.decode(stream)) if n in wanted}
     inputs = [[images[number] for number in row] for row in rows.tolist()]
     return np.concatenate([pipeline(inputs[part]).numpy() for part in slices(len(inputs), batch_size)])

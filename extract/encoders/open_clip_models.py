@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from reelseek.core.errors import unknown
-from reelseek.extract.encoders.pretrained import PortableText, Pretrained, fetch, load_weights_file, with_vocabulary
+from reelseek.extract.encoders.hub import fetch, with_vocabulary
+from reelseek.extract.encoders.pretrained import PortableText, Pretrained, load_weights_file
 from reelseek.extract.encoders.spec import PRESETS, Spec
 from reelseek.extract.encoders.tokenizing import Tokenizing
 from reelseek.extract.encoders.tower import Blueprint, TowerConfig, fold_quick_gelu, patch_embedding

@@ -1,20 +1,16 @@
 """A library's own float32 model, described in the terms that every faster path starts from."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from reelseek.core.errors import ReelseekError, first_line
+from reelseek.core.errors import ReelseekError
 from reelseek.extract.encoders.tokenizing import Tokenizing
 from reelseek.extract.encoders.tower import Blueprint
 from reelseek.extract.sampling import Framing
-
-Loaded = TypeVar("Loaded")
 
 
 @dataclass(frozen=True)
@@ -64,46 +60,6 @@ def weights_checksum(module: nn.Module) -> str:
     """A sum of bit patterns, so that a library renaming, reordering or fusing its tensors changes nothing."""
     flat = (weight.detach().float().reshape(-1).view(torch.int32) for weight in module.parameters())
     return f"{sum(int(bits.numpy().sum(dtype='int64')) for bits in flat) % 2**64:016x}"
-
-
-@contextmanager
-def _hub_offline(offline: bool) -> Iterator[None]:
-    from huggingface_hub import constants
-
-    before = constants.HF_HUB_OFFLINE, constants.HF_HUB_DISABLE_TELEMETRY
-    constants.HF_HUB_OFFLINE, constants.HF_HUB_DISABLE_TELEMETRY = offline or before[0], True
-    try:
-        yield
-    finally:
-        constants.HF_HUB_OFFLINE, constants.HF_HUB_DISABLE_TELEMETRY = before
-
-
-def fetch(name: str, load: Callable[[], Loaded]) -> Loaded:
-    """Load from the hub's cache, and touch the network only if that fails."""
-    for offline in (True, False):
-        try:
-            with _hub_offline(offline):
-                return load()
-        except ReelseekError:
-            raise
-        except Exception as error:
-            failure = error
-    raise ReelseekError(f"Cannot load the weights of '{name}': {first_line(failure)}") from failure
-
-
-def with_vocabulary(tokenizer: Loaded) -> Loaded:
-    """Offline and without its files, transformers makes an empty tokenizer instead of failing."""
-    if getattr(getattr(tokenizer, "tokenizer", tokenizer), "vocab_size", 1000) < 50:
-        raise FileNotFoundError("its tokenizer's vocabulary is missing")
-    return tokenizer
-
-
-def hub_file(repository: str, file: str) -> Path:
-    from huggingface_hub import hf_hub_download
-
-    if Path(repository).is_dir():
-        return Path(repository, file)
-    return Path(fetch(repository, lambda: hf_hub_download(repository, file)))
 
 
 def load_weights_file(module: nn.Module, path: str) -> None:

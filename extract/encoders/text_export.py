@@ -14,9 +14,10 @@ from reelseek.core.derived import write_derived
 from reelseek.core.files import write_json
 from reelseek.core.hardware import Hardware
 from reelseek.extract.encoders import onnx_runtime
+from reelseek.extract.encoders.hub import hub_file
 from reelseek.extract.encoders.loading import load_pretrained
 from reelseek.extract.encoders.module_encoder import ModuleEncoder
-from reelseek.extract.encoders.pretrained import PortableText, Pretrained, hub_file
+from reelseek.extract.encoders.pretrained import PortableText, Pretrained
 from reelseek.extract.encoders.spec import Spec
 from reelseek.extract.encoders.text_tower import DETAILS, GRAPH, TextTower
 

@@ -5,7 +5,8 @@ import math
 import timm
 
 from reelseek.core.errors import unknown
-from reelseek.extract.encoders.pretrained import Pretrained, fetch, load_weights_file
+from reelseek.extract.encoders.hub import fetch
+from reelseek.extract.encoders.pretrained import Pretrained, load_weights_file
 from reelseek.extract.encoders.spec import Spec
 from reelseek.extract.sampling import Framing
 

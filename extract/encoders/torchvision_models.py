@@ -4,7 +4,8 @@ from torch import nn
 from torchvision import models
 
 from reelseek.core.errors import unknown
-from reelseek.extract.encoders.pretrained import Pretrained, fetch, load_weights_file
+from reelseek.extract.encoders.hub import fetch
+from reelseek.extract.encoders.pretrained import Pretrained, load_weights_file
 from reelseek.extract.encoders.spec import Spec
 from reelseek.extract.sampling import Framing
 

@@ -8,7 +8,8 @@ import transformers
 from torch import Tensor
 
 from reelseek.core.errors import ReelseekError, abridge
-from reelseek.extract.encoders.pretrained import PortableText, Pretrained, fetch, load_weights_file, with_vocabulary
+from reelseek.extract.encoders.hub import fetch, with_vocabulary
+from reelseek.extract.encoders.pretrained import PortableText, Pretrained, load_weights_file
 from reelseek.extract.encoders.spec import Spec
 from reelseek.extract.encoders.tokenizing import Tokenizing
 from reelseek.extract.encoders.tower import Blueprint, TowerConfig, patch_embedding

@@ -40,12 +40,16 @@ def open_container(path: Path, gpu: str | None = None) -> InputContainer:
     size = path.stat().st_size
     if not 0 < size <= MAX_BYTES:
         raise ReelseekError(f"over the limit of {MAX_BYTES >> 40} TiB" if size else "the file is empty")
-    options = {
-        "format_whitelist": ",".join((*_VIDEO_FORMATS, *_PICTURE_FORMATS)),
-        "protocol_whitelist": "file",
-        # A broadcast may move its pictures to another stream midway.
-        "merge_pmt_versions": "1",
-    }
+    container = _open(path, gpu)
+    if container.format.name != "mpegts":
+        return container
+    container.close()
+    # A broadcast may move its pictures to another stream midway. PyAV warns of this option in any other format.
+    return _open(path, gpu, merge_pmt_versions="1")
+
+
+def _open(path: Path, gpu: str | None, **options: str) -> InputContainer:
+    options |= {"format_whitelist": ",".join((*_VIDEO_FORMATS, *_PICTURE_FORMATS)), "protocol_whitelist": "file"}
     accelerator = HWAccel("cuda", gpu, allow_software_fallback=True) if gpu is not None else None
     try:
         return av.open(str(path.absolute()), container_options=options, hwaccel=accelerator)
@@ -77,12 +81,17 @@ def camera_streams(path: Path, container: InputContainer) -> list[VideoStream]:
     if len(streams) > MAX_CAMERAS:
         raise ReelseekError(f"{len(streams)} video streams, over the limit of {MAX_CAMERAS}")
     for stream in streams:
-        if stream.width * stream.height > MAX_PIXELS:
-            raise ReelseekError(f"{stream.width}x{stream.height} is over the limit of {MAX_PIXELS:,} pixels")
+        if pixels_of(stream) > MAX_PIXELS:
+            size = f"{stream.codec_context.width}x{stream.codec_context.height}"
+            raise ReelseekError(f"{size} is over the limit of {MAX_PIXELS:,} pixels")
     if not may_jump(container):
         # Some formats state where the stamps end, not how long they run.
         check_length(((container.duration or 0) - max(container.start_time or 0, 0)) / av.time_base)
     return streams
+
+
+def pixels_of(stream: VideoStream) -> int:
+    return stream.codec_context.width * stream.codec_context.height
 
 
 def _picture_streams(container: InputContainer) -> list[VideoStream]:
@@ -92,11 +101,11 @@ def _picture_streams(container: InputContainer) -> list[VideoStream]:
 def _cameras_among(path: Path, streams: list[VideoStream]) -> list[VideoStream]:
     moving = _streams_that_move(path, {stream.index for stream in streams})
     streams = [stream for stream in streams if stream.index in moving] or streams
-    main = max(streams, key=lambda stream: stream.width * stream.height)
+    main = max(streams, key=pixels_of)
 
     def is_camera(stream: VideoStream) -> bool:
         is_mask = _is_grey(stream) and not _is_grey(main)
-        return not is_mask and stream.width * stream.height >= _SMALLEST_CAMERA_SHARE * main.width * main.height
+        return not is_mask and pixels_of(stream) >= _SMALLEST_CAMERA_SHARE * pixels_of(main)
 
     return [main, *(stream for stream in streams if stream is not main and is_camera(stream))]
 

@@ -32,7 +32,8 @@ def recorded_in(container: InputContainer) -> datetime | None:
     tags = {name.lower(): text for tag_set in reversed(tag_sets) for name, text in tag_set.items()}
     for name in _TAGS:
         with contextlib.suppress(ValueError):
-            stated = datetime.fromisoformat(tags.get(name, "").strip())
+            # FFmpeg joins the values of a tag that a file states twice.
+            stated = datetime.fromisoformat(tags.get(name, "").partition(";")[0].strip())
             if stated.year >= _EARLIEST_YEAR:
                 return stated if stated.tzinfo else stated.replace(tzinfo=UTC)
     return None
