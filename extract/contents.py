@@ -9,7 +9,7 @@ from pathlib import Path
 from reelseek.core.files import SAMPLED_WHOLE_BYTES
 from reelseek.extract.sources import content_checksum, content_fingerprint
 from reelseek.store.library import Checksums
-from reelseek.store.shard import Video
+from reelseek.store.shard import IMPORTED, Video
 
 
 def same_stamp(first: Video, second: Video) -> bool:
@@ -40,7 +40,7 @@ class Contents:
         return self.checksums[stamp]
 
     def holds(self, file: Video, held: Video) -> bool:
-        if file.is_unread or file.size != held.size:
+        if file.is_unread or file.size != held.size or held.mtime_ns == IMPORTED:
             return False
         if same_stamp(file, held):
             return True

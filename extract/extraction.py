@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from reelseek.core.errors import ReelseekError
 from reelseek.core.hardware import Hardware
 from reelseek.core.progress import task
-from reelseek.extract.encoders.trust import require_trust
-from reelseek.extract.feature_settings import FeatureSettings
+from reelseek.extract.feature_settings import FeatureSettings, settle_features
 from reelseek.extract.outcome import Outcome
 from reelseek.extract.planning import Plan, Work, plan, withdraw_outdated
 from reelseek.extract.sources import Found
@@ -20,34 +20,43 @@ if TYPE_CHECKING:
     from reelseek.extract.extractor import Extractor
 
 
-def extract_videos(
-    store: Store, found: Sequence[Found], features: Sequence[FeatureSettings], hardware: Hardware
-) -> Outcome:
-    """Extract what the store lacks of some files."""
-    return Extraction(store, features, hardware).run(found)[0]
+@dataclass(frozen=True, kw_only=True)
+class ExtractOptions:
+    """The options of ``Collection.extract``, which describes them. ``part`` is its ``shard``."""
 
-
-@dataclass
-class Extraction:
-    """How to extract. The encoders are loaded when first needed, and kept for later runs.
-
-    Attributes:
-        retry: Redo failed and partial videos though their files have not changed.
-        part: ``(i, n)`` does the i-th of n disjoint shares of the videos.
-        ray: A Ray cluster's address, or ``local``.
-    """
-
-    store: Store
-    features: Sequence[FeatureSettings]
-    hardware: Hardware
+    features: Sequence[str | type] = ()
+    fps: float | None = None
+    frames: int | None = None
+    exact: bool | None = None
+    folder_fps: float | None = None
     retry: bool = False
     part: tuple[int, int] = (0, 1)
     ray: str | None = None
-    _extractors: "dict[tuple[str, ...], Extractor]" = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        number, count = self.part
+        if not 0 <= number < count:
+            raise ReelseekError(f"--shard I/N counts from 0 to N - 1, so {number}/{count} does not exist.")
+
+    @property
+    def sampling(self) -> dict[str, object]:
+        """The fields of ``Sampling`` that were given."""
+        fields = {"fps": self.fps, "frames": self.frames, "exact": self.exact, "folder_fps": self.folder_fps}
+        return {name: value for name, value in fields.items() if value is not None}
+
+
+class Extraction:
+    """The encoders are loaded when first needed, and kept for later runs."""
+
+    def __init__(self, store: Store, options: ExtractOptions, hardware: Hardware) -> None:
+        self.store, self.options, self.hardware = store, options, hardware
+        self.features = settle_features(store, options.features, options.sampling)
+        self._extractors: dict[tuple[str, ...], Extractor] = {}
 
     def run(self, found: Sequence[Found], named: Collection[str] = ()) -> tuple[Outcome, Plan]:
+        """Extract what the store lacks of some files. Those ``named`` are taken even if they were removed."""
         names = [settings.name for settings in self.features]
-        planned = plan(self.store, found, names, named=named, retry=self.retry, part=self.part)
+        planned = plan(self.store, found, names, named=named, retry=self.options.retry, part=self.options.part)
         outcome = Outcome(skipped=planned.skipped, moved=planned.moved)
         if planned.work:
             self._encode(planned.work, outcome)
@@ -71,13 +80,10 @@ class Extraction:
         outcome.seconds = time.monotonic() - started
 
     def _runner(self, features: Sequence[FeatureSettings]) -> "Cluster | Extractor":
-        if self.ray:
+        if self.options.ray:
             from reelseek.extract.cluster import Cluster
 
-            for settings in features:
-                # The nodes take this machine's word for what may be loaded.
-                require_trust(settings.spec, self.store.root)
-            return Cluster(self.ray, self.store, features, self.hardware)
+            return Cluster(self.options.ray, self.store, features, self.hardware)
         from reelseek.extract.extractor import Extractor
 
         names = tuple(settings.name for settings in features)

@@ -9,12 +9,13 @@ from reelseek.extract.encoders.spec import TUNED_WEIGHTS, Spec, parse_feature
 from reelseek.extract.encoders.trust import trust_encoder
 from reelseek.extract.sampling import Sampling
 from reelseek.store.feature import Identity
-from reelseek.store.models import read_record
+from reelseek.store.models import read_record, weights_file
 from reelseek.store.store import Store, check_same_identity
 
 DEFAULT_FEATURES = ("clip", "siglip2")
 # A few frames of SigLIP 2 add nearly all that it can to CLIP, for a quarter of the cost of one a second.
 _PRESET_SAMPLINGS: dict[str, dict[str, Any]] = {"siglip2": {"fps": 0.25, "least_frames": 4}}
+_RATES = {"fps", "frames"}
 
 
 @dataclass(frozen=True)
@@ -24,28 +25,26 @@ class FeatureSettings:
     sampling: Sampling
 
 
-def settle_features(store: Store, features: Sequence[str], sampling: Mapping[str, Any]) -> list[FeatureSettings]:
+def settle_features(store: Store, features: Sequence[str | type], sampling: Mapping[str, Any]) -> list[FeatureSettings]:
     """With no features named, keep up those that the store has, or start with the defaults.
 
     Args:
+        features: Encoders' names, or the user's own classes.
         sampling: The fields of ``Sampling`` that the user gave. The rest stay as a stored feature has them.
     """
     if "fps" in sampling and "frames" in sampling:
         raise ReelseekError("Give --fps or --frames, not both.")
     stored = {name: store.identity(name) for name in store.feature_names()}
-    features = features or [name for name, identity in stored.items() if identity.encoder] or DEFAULT_FEATURES
+    named = [each if isinstance(each, str) else f"python:{each.__module__}:{each.__name__}" for each in features]
+    texts = named or [name for name, identity in stored.items() if identity.encoder] or DEFAULT_FEATURES
     settled: dict[str, FeatureSettings] = {}
-    for text in features:
+    for text in texts:
         name, spec = _encoder_of(store, text)
         recorded = stored.get(name)
-        preset = text.rpartition("=")[2].partition("@")[0].lower()
-        fields = dict(_PRESET_SAMPLINGS.get(preset, {}))
-        if recorded and recorded.sampling:
-            fields = stored_sampling(name, recorded).as_stored()
-        if "fps" in sampling or "frames" in sampling:
-            fields |= {"fps": Sampling.fps, "frames": None}
-            fields.pop("least_frames", None)
-        settings = FeatureSettings(name, spec, Sampling(**{**fields, **sampling}))
+        # Beside clip, siglip2 is meant to be sparse, so a rate given for no feature in particular is clip's.
+        keeps_its_rate = not named and text == "siglip2" and "clip" in texts
+        given = {field: value for field, value in sampling.items() if not (keeps_its_rate and field in _RATES)}
+        settings = FeatureSettings(name, spec, _sampling_of(text, recorded, given))
         if recorded:
             wanted = replace(recorded, encoder=str(spec), sampling=settings.sampling.as_stored())
             check_same_identity(name, recorded, wanted)
@@ -56,10 +55,20 @@ def settle_features(store: Store, features: Sequence[str], sampling: Mapping[str
     return list(settled.values())
 
 
+def _sampling_of(text: str, recorded: Identity | None, given: Mapping[str, Any]) -> Sampling:
+    if recorded and recorded.sampling:
+        fields = stored_sampling(text, recorded).as_stored()
+    else:
+        fields = _PRESET_SAMPLINGS.get(text.rpartition("=")[2].partition("@")[0].lower(), {})
+    if given.keys() & _RATES:
+        fields = {field: value for field, value in fields.items() if field not in (*_RATES, "least_frames")}
+    return Sampling(**{**fields, **given})
+
+
 def stored_sampling(name: str, identity: Identity) -> Sampling:
     try:
         return Sampling(**identity.sampling)
-    except TypeError as error:
+    except (TypeError, ReelseekError) as error:
         raise ReelseekError(f"The feature.json of '{name}' has a sampling that reelseek did not write.") from error
 
 
@@ -69,7 +78,7 @@ def _encoder_of(store: Store, text: str) -> tuple[str, Spec]:
             raise ReelseekError(f"Feature '{text}' was imported, and the store knows no encoder for it.")
         return text, Spec.parse(encoder)
     if text in store.model_names():
-        weights = store.model_folder(text) / TUNED_WEIGHTS
+        weights = weights_file(store, text, TUNED_WEIGHTS)
         if weights.exists():
             base = Spec.parse(read_record(store, text)["encoder"])
             return text, replace(base, weights_file=weights.relative_to(store.root).as_posix())

@@ -13,7 +13,7 @@ from reelseek.extract.contents import Contents, Twins
 from reelseek.extract.sources import Found
 from reelseek.store.library import PassedOver, claim_ids, open_claims
 from reelseek.store.removals import Removal, read_removals, record_removals
-from reelseek.store.shard import Status, Video, key_of
+from reelseek.store.shard import IMPORTED, Status, Video, key_of
 from reelseek.store.store import Store
 
 REMOVED = "removed from the store"
@@ -72,8 +72,8 @@ class _Identifier:
                 new.append((found.name, file))
         self._name_new_files(new)
         self._drop_dead_doubles()
-        back = [video.id for video in self._result.videos if self._removals.get(video.id, Removal()).kept_out]
-        record_removals(self._store, {each: replace(self._removals[each], kept_out=None) for each in back})
+        back = [video.id for video in self._result.videos if self._removals.get(video.id, Removal()) != Removal()]
+        record_removals(self._store, dict.fromkeys(back, Removal()))
         order = {found.path: number for number, found in enumerate(self._found)}
         self._result.videos.sort(key=lambda video: order[video.path])
         return self._result
@@ -87,7 +87,7 @@ class _Identifier:
         if file.path in self._named:
             return False
         removed = self._kept_out.get(file.path)
-        if removed and (file.is_unread or self._contents.holds(file, removed)):
+        if removed and (file.is_unread or removed.mtime_ns == IMPORTED or self._contents.holds(file, removed)):
             return True
         return any(twin.id == name or twin.is_gone for twin in self._kept_out_twins.of(file))
 

@@ -2,19 +2,19 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from reelseek.core.consent import give_consent, lacking_consent
 from reelseek.core.errors import ReelseekError, abridge
 from reelseek.core.files import PathLike
-from reelseek.extract.extraction import Extraction
+from reelseek.core.hardware import Hardware
+from reelseek.extract.extraction import Extraction, ExtractOptions
 from reelseek.extract.outcome import Outcome
 from reelseek.extract.sources import Survey, survey
 from reelseek.store.compaction import tidy
 from reelseek.store.library import (
-    PassedOver,
     absolute_source,
     change_sources,
     count_by_reason,
@@ -35,13 +35,17 @@ class Sources:
     are_remembered: bool = False
 
     @classmethod
-    def given(cls, paths: Sequence[PathLike]) -> "Sources":
-        if odd := [path for path in paths if not isinstance(path, str | os.PathLike)]:
-            raise ReelseekError(f"A source is the path of a video, a folder or a list, not {type(odd[0]).__name__}.")
+    def of(cls, given: PathLike | Iterable[PathLike] | None, store_root: Path) -> "Sources":
+        if given is None:
+            return cls._remembered(Store(store_root))
+        paths = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        for path in paths:
+            if not isinstance(path, str | os.PathLike):
+                raise ReelseekError(f"A source is the path of a video, a folder or a list, not {type(path).__name__}.")
         return cls([absolute_source(path) for path in paths])
 
     @classmethod
-    def remembered(cls, store: Store) -> "Sources":
+    def _remembered(cls, store: Store) -> "Sources":
         """A store may be someone else's, so only the sources that this user has named are read."""
         paths = read_sources(store)
         if not paths:
@@ -68,18 +72,30 @@ class Sources:
         return survey([path for path in self.paths if Path(path).exists()], lenient=True)
 
 
+def extract(open_store: Callable[[], Store], sources: Sources, options: ExtractOptions, hardware: Hardware) -> Outcome:
+    """``open_store`` is called only once the sources have been read, so that a typing error makes no store."""
+    scan = sources.scan()
+    if not sources.are_remembered:
+        scan.require_videos(sources.paths)
+    extraction = Extraction(open_store(), options, hardware)
+    sources.remember(extraction.store)
+    return update(extraction, sources, scan)
+
+
 def update(extraction: Extraction, sources: Sources, scan: Survey) -> Outcome:
     """Extract what a scan of the sources found, and report the files that have gone from them."""
     store, real = extraction.store, {os.path.realpath(path) for path in sources.paths}
     outcome, planned = extraction.run(scan.found, named=() if sources.are_remembered else real)
     found = {file.path for file in scan.found}
-    expected = [v for v in planned.unseen if sources.are_remembered or v.path in found or lies_in(v.path, real)]
+    expected = planned.unseen
+    if not sources.are_remembered:
+        expected = [video for video in expected if video.path in found or lies_in(video.path, real)]
     outcome.missing_videos = sorted(video.id for video in expected if video.is_gone)
     outcome.missing = len(outcome.missing_videos)
-    passed_over = [*(PassedOver(each.path, each.reason, each.files) for each in scan.passed_over), *planned.passed_over]
+    passed_over = [*scan.passed_over, *planned.passed_over]
     outcome.passed_over = count_by_reason(passed_over)
     record_passed_over(store, sources.paths, passed_over)
     # The other shares of a job array may have shards mapped over NFS, where deleting one would crash them.
-    if extraction.part[1] == 1:
+    if extraction.options.part[1] == 1:
         tidy(store)
     return outcome

@@ -161,7 +161,10 @@ class _Holdings:
         video = self._contents.described(file, entry.video)
         if video == entry.video:
             return
-        writer.amend(replace(entry, video=video))
+        if self._feature.has(file.id):
+            writer.amend(replace(entry, video=video))
+        else:
+            writer.add(replace(entry, video=video))
         if entry.video.id in (file.id, former_id.get(file.id)) and entry.video.path != file.path:
             self.moved.add(file.id)
         self._adopted[file.id] = entry.status

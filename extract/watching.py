@@ -1,15 +1,17 @@
 """Following sources as their files come, change and go."""
 
-import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from threading import Event
 
-from reelseek.extract.extraction import Extraction
+from reelseek.core.hardware import Hardware
+from reelseek.extract.extraction import Extraction, ExtractOptions
 from reelseek.extract.library import Sources, update
 from reelseek.extract.outcome import Outcome
 from reelseek.extract.sources import Found
+from reelseek.store.store import Store
 
 SETTLE_SECONDS = 5.0
 """A file has finished copying once its size and time have stayed the same for this long."""
@@ -18,8 +20,17 @@ _RESCAN_SECONDS = 300.0
 """Network disks report no changes, and an unplugged disk comes back unannounced."""
 
 
-def watch(extraction: Extraction, sources: Sources, stop: threading.Event) -> Iterator[Outcome]:
-    """Yield the outcome of the first update, and of each later one that has news."""
+def watch(
+    open_store: Callable[[], Store], sources: Sources, options: ExtractOptions, hardware: Hardware, stop: Event
+) -> Iterator[Outcome]:
+    """Gives the outcome of the first update, and of each later one that has news. Bad arguments are refused at once."""
+    sources.scan()
+    extraction = Extraction(open_store(), options, hardware)
+    sources.remember(extraction.store)
+    return _updates(extraction, sources, stop)
+
+
+def _updates(extraction: Extraction, sources: Sources, stop: Event) -> Iterator[Outcome]:
     first_seen: dict[Found, float] = {}
     updated_with: set[Found] | None = None
     while not stop.is_set():
@@ -39,10 +50,12 @@ def watch(extraction: Extraction, sources: Sources, stop: threading.Event) -> It
             if updated_with is None or outcome.done or outcome.failed or outcome.moved or outcome.missing:
                 yield outcome
             updated_with = set(settled)
-            sources, extraction.retry = replace(sources, are_remembered=True), False
+            # From here on a source may go for a while, and what failed is not tried over and over.
+            sources = replace(sources, are_remembered=True)
+            extraction.options = replace(extraction.options, retry=False)
 
 
-def _ticks(sources: Sources, store_root: Path, stop: threading.Event) -> Iterator[bool]:
+def _ticks(sources: Sources, store_root: Path, stop: Event) -> Iterator[bool]:
     """Until the next rescan is due, say now and then whether the sources may have changed. At first they may."""
     import watchfiles
 

@@ -23,14 +23,14 @@ def delete(path: Path) -> None:
 
 
 def clear_leftovers(store: Store) -> None:
-    for path in list(_temporary_paths(store.root)):
-        if _is_abandoned(path):
-            delete(path)
     # A long run's claims are old, but its commits show that it is alive.
     if store.owns(store.claims_folder) and all(map(_is_abandoned, store.root.glob("features/*"))):
         for path in store.claims_folder.glob("*.json"):
             if _is_abandoned(path):
                 delete(path)
+    for path in list(_temporary_paths(store.root)):
+        if _is_abandoned(path):
+            delete(path)
     clear_orphaned_indexes(store)
 
 

@@ -40,7 +40,7 @@ def remove(
     if not confirm(named, gone):
         return []
     ids = list(dict.fromkeys([*named, *(video.id for video in gone)]))
-    _remove_ids(store, ids)
+    _remove_ids(store, ids, keep_out=set(named))
     if missing:
         change_sources(store, drop=[source for source in read_sources(store) if not Path(source).exists()])
     return ids
@@ -78,15 +78,15 @@ def _missing_videos(store: Store) -> list[Video]:
     return sorted(gone, key=lambda video: video.id)
 
 
-def _remove_ids(store: Store, ids: Iterable[str]) -> None:
-    """Remove videos from every feature. Those whose files are still there are kept out of later scans."""
+def _remove_ids(store: Store, ids: Iterable[str], keep_out: set[str]) -> None:
+    """Remove videos from every feature. Later scans pass over the files of those to ``keep_out``."""
     features = store.features()
     revision = max([time.time_ns(), *(feature.last_revision + 1 for feature in features)])
     removals = {}
     for video_id in ids:
         held = [entry.video for feature in features if (entry := feature.get(video_id))]
-        present = [video for video in held if video.path and not video.is_gone]
-        removals[video_id] = Removal(revision, max(present, key=lambda video: video.mtime_ns, default=None))
+        files = [video for video in held if video.path and video_id in keep_out]
+        removals[video_id] = Removal(revision, max(files, key=lambda video: video.mtime_ns, default=None))
     record_removals(store, removals)
     for name in store.feature_names():
         _hide(store, name, removals)

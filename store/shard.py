@@ -19,10 +19,12 @@ from reelseek.store.location import command_for
 from reelseek.store.mapping import map_file
 
 FORMAT_VERSION = 1
-_FIRST_COLUMNS = frozenset(
+_COLUMNS = frozenset(
     ("key", "revision", "status", "size", "mtime_ns", "fingerprint", "duration_seconds", "id", "path", "cause")
 )
-_LATER_COLUMNS = {"checksum": "<u8", "recorded": "S1"}
+_OPTIONAL_COLUMNS = {"checksum": "<u8", "recorded": "S1"}
+"""Each is a dataset beside the ``videos`` table, and blank in a shard that lacks it."""
+IMPORTED = -1
 FLOAT16_MAX = float(np.finfo(np.float16).max)
 
 
@@ -44,6 +46,7 @@ class Video:
 
     Attributes:
         size: -1 where the file could not be read for a reason that may pass, so that the next run tries again.
+        mtime_ns: ``IMPORTED`` where the vectors were not made from the file here, so that they are never up to date.
         fingerprint: A hash of samples of the file, which finds candidates for the same content cheaply.
         checksum: A hash of all of the file, which proves it. 0 where the file has not been read for it.
         recorded: When it was filmed, in ISO 8601 with the offset of the place, or ``""`` if unknown.
@@ -112,8 +115,10 @@ class Shard:
             arrays = hdf5.arrays_in(self._content, path)
             self.videos, self.offsets = arrays["videos"], arrays["offsets"]
             self.frames, self.seconds, self.pooled = arrays["frames"], arrays["seconds"], arrays["pooled"]
-            lengths = {len(self.videos), len(self.pooled), len(self.offsets) - 1}
-            if len(lengths) > 1 or not _FIRST_COLUMNS.issubset(self.videos.dtype.names or ()):
+            count = len(self.videos)
+            self._optional = {name: arrays.get(name, np.zeros(count, kind)) for name, kind in _OPTIONAL_COLUMNS.items()}
+            lengths = {len(self.pooled), len(self.offsets) - 1, *map(len, self._optional.values())}
+            if lengths != {count} or not _COLUMNS.issubset(self.videos.dtype.names or ()):
                 raise DamagedShardError(path)
         except FileNotFoundError:
             raise
@@ -125,10 +130,8 @@ class Shard:
         return self.path.stem.endswith(hashlib.sha256(self._content).hexdigest()[:16])
 
     def column(self, name: str) -> Array:
-        """One field of the ``videos`` table. It is blank in a shard from before the field was added."""
-        if name in _LATER_COLUMNS and name not in (self.videos.dtype.names or ()):
-            return np.zeros(len(self.videos), _LATER_COLUMNS[name])
-        return self.videos[name]
+        """One fact about each video."""
+        return self._optional[name] if name in self._optional else self.videos[name]
 
     def rows(self, row: int) -> slice:
         return slice(self.offsets[row], self.offsets[row + 1])
@@ -136,11 +139,7 @@ class Shard:
     def entry(self, row: int) -> Entry:
         cells = dict(zip(self.videos.dtype.names or (), self.videos[row].item(), strict=True))
         try:
-            video_id, status, recorded = (
-                cells["id"].decode(),
-                Status(cells["status"]),
-                cells.get("recorded", b"").decode(),
-            )
+            video_id, status = cells["id"].decode(), Status(cells["status"])
         except ValueError as error:
             raise DamagedShardError(self.path) from error
         video = Video(
@@ -149,8 +148,8 @@ class Shard:
             size=cells["size"],
             mtime_ns=cells["mtime_ns"],
             fingerprint=cells["fingerprint"],
-            checksum=cells.get("checksum", 0),
-            recorded=recorded,
+            checksum=int(self._optional["checksum"][row]),
+            recorded=self._optional["recorded"][row].decode(errors="replace"),
         )
         rows = self.rows(row)
         return Entry(
@@ -179,11 +178,11 @@ def write_shard(folder: Path, entries: Sequence[Entry], dim: int) -> Path:
         "id": np.array([video.id.encode() for video in videos]),
         "path": np.array([os.fsencode(video.path) for video in videos]),
         "cause": np.array([entry.cause[:300].encode(errors="replace") for entry in entries]),
-        "checksum": np.array([video.checksum for video in videos], "<u8"),
-        "recorded": np.array([video.recorded.encode() for video in videos]),
     }
     arrays = {
         "videos": np.rec.fromarrays(list(columns.values()), [(name, each.dtype) for name, each in columns.items()]),
+        "checksum": np.array([video.checksum for video in videos], "<u8"),
+        "recorded": np.array([video.recorded.encode() for video in videos]),
         "offsets": offsets_of([len(entry.frames) for entry in entries]),
         "frames": np.concatenate([entry.frames.reshape(-1, dim) for entry in entries], dtype="<f2"),
         "seconds": np.concatenate([entry.seconds for entry in entries], dtype="<f8"),

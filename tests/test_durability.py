@@ -1,6 +1,7 @@
 """Real processes, killed or starved, lose nothing that was committed."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -78,7 +79,8 @@ def test_a_full_disk_is_one_line_and_loses_nothing(videos, footage):
     videos.extract(footage[0] / "0.mp4", features=COLOURS_FEATURE)
     plan(videos.store, find_videos([footage[0]]), ["colours"])  # So that the first write to fail is a shard's.
     process = start(footage[0], videos, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)))
-    assert (process.communicate()[1].strip(), process.returncode) == ("error: File too large", 1)
+    assert re.fullmatch(f"error: File too large: '{videos.path}/features/colours/.*h5'\n", process.communicate()[1])
+    assert process.returncode == 1
     assert (count(videos), videos.check().damaged) == (1, [])
     videos.extract(footage[0])
     assert largest_difference(videos.store, footage[1]) == 0

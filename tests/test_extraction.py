@@ -9,6 +9,7 @@ from toy import COLOURS, COLOURS_FEATURE, Colours, Motion, colour_video, flat
 
 from reelseek import ReelseekError
 from reelseek.extract import decode_pool
+from reelseek.extract.on_demand import encode_pictures, entries_for
 from reelseek.extract.planning import plan
 from reelseek.extract.sources import find_videos
 
@@ -178,3 +179,17 @@ def test_extraction_takes_up_and_pins_an_imported_feature(videos, folder, put):
     assert (ids(videos), colours_of(videos, "a")) == (["a", "b.mp4", "trips/c.mp4"], ["red"] * 4)
     with pytest.raises(ReelseekError, match="has sampling"):
         videos.extract(folder, fps=1)
+
+
+def test_pictures_and_files_outside_the_store_are_encoded_like_those_in_it(filled, folder, tmp_path):
+    feature, before = filled.store.feature("colours"), set(filled.path.rglob("*"))
+    stored, photo = feature.get("b.mp4"), tmp_path / "photo.png"
+    Image.fromarray(flat("green")).save(photo)
+    copy = shutil.copyfile(folder / "b.mp4", tmp_path / "copy.mp4")
+    video, still = entries_for(filled.store, feature, [copy, photo], filled.hardware)
+    assert np.array_equal(video.frames, stored.frames)
+    vectors = encode_pictures(filled.store, feature, [flat("green"), Image.open(photo)], filled.hardware)
+    assert np.vstack([vectors, still.frames]) == pytest.approx(np.tile(stored.frames[0], (3, 1)), abs=0.02)
+    with pytest.raises(ReelseekError, match="A picture is uint8"):
+        encode_pictures(filled.store, feature, [np.ones((4, 4, 3))], filled.hardware)
+    assert set(filled.path.rglob("*")) == before

@@ -1,5 +1,7 @@
 import json
 import os
+import subprocess
+import sys
 import tempfile
 
 import h5py
@@ -171,6 +173,7 @@ def test_imports_join_stored_videos_by_stem(filled, put):
     [
         ([[1, 2], [1, np.nan]], "video 'b', row 2: holds NaN"),
         ([[1, 1e6]], r"video 'b', row 1: 1e\+06 overflows"),
+        ([[1e-8, -2e-8]], "video 'b': its largest value, 2e-08, is too small"),
         ([[1, 2, 3]], "video 'b': 3 values wide, but the feature is 2"),
         ([[[1, 2]]], r"video 'b': expected numbers shaped"),
         (np.array([{}], object), "Cannot read"),
@@ -180,6 +183,46 @@ def test_bad_vectors_are_refused_and_nothing_is_kept(videos, put, bad, message):
     with pytest.raises(ReelseekError, match=message):
         put("f", {"a": np.ones((2, 2)), "b": np.array(bad)})
     assert videos.info().features == []
+
+
+def test_arrays_are_imported_from_a_mapping(videos):
+    assert videos.import_vectors({7: [[1, 2], [3, 4]], "b": np.array([5, 6])}, feature="f", fps=2).frames == 2
+    stored = contents(videos, "f")
+    assert (stored["7"].seconds.tolist(), stored["7"].pooled.tolist()) == ([0, 0.5], [2, 3])
+    for source, cause in ((np.ones((2, 2)), "not ndarray"), ({"c": [[1], [1, 2]]}, "'c' are not an array")):
+        with pytest.raises(ReelseekError, match=cause):
+            videos.import_vectors(source, feature="f")
+
+
+def test_many_small_shards_are_merged_unasked(videos, monkeypatch):
+    monkeypatch.setattr(compaction, "MOST_SMALL_SHARDS", 4)
+    for number in range(5):
+        videos.import_vectors({number: [number, 1]}, feature="f")
+        if number == 1:
+            videos.remove("0")
+    assert {name: entry.pooled[0] for name, entry in contents(videos, "f").items()} == {"1": 1, "2": 2, "3": 3, "4": 4}
+    assert videos.info().features[0].shards <= 3
+
+
+def test_one_long_path_widens_no_column(videos):
+    store = Store(videos.path, create=True)
+    store.define("f", Identity(2))
+    with ShardWriter(store.feature("f")) as writer:
+        for number in range(2000):
+            writer.add(Entry(Video(str(number), "/v" * (1 if number else 2000)), pooled=np.ones(2)))
+    feature = store.feature("f")
+    assert sum(shard.size for shard in feature.shards) + feature.column("path").nbytes < 2000 * 200
+    assert sorted(map(len, feature.paths()))[-2:] == [2, 4000]
+
+
+def test_reading_a_store_imports_nothing_heavy(videos):
+    videos.import_vectors(ARRAYS, feature="f")
+    program = (
+        "import sys, reelseek, reelseek.extract.on_demand\n"
+        "print(reelseek.Collection(sys.argv[1]).info().videos,"
+        "*{'torch', 'h5py', 'pyarrow', 'pandas', 'av'} & {*sys.modules})"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program, videos.path], text=True) == "4\n"
 
 
 def test_an_encoders_name_declares_its_width(videos, put):

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from threading import Event
@@ -18,8 +17,6 @@ from reelseek.store.store import Store
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from reelseek.extract.extraction import Extraction
-    from reelseek.extract.library import Sources
     from reelseek.extract.outcome import Outcome
     from reelseek.store.compaction import CompactReport
     from reelseek.store.exchange.importing import Transferred
@@ -69,16 +66,20 @@ class Storing:
             shard: ``(i, n)`` does the i-th of n shares, counting from 0.
             ray: A Ray cluster's address, or ``local``.
         """
-        from reelseek.extract.library import update
+        from reelseek.extract.extraction import ExtractOptions
+        from reelseek.extract.library import Sources, extract
 
-        if not 0 <= shard[0] < shard[1]:
-            raise ReelseekError(f"--shard I/N counts from 0 to N - 1, so {shard[0]}/{shard[1]} does not exist.")
-        chosen = self._sources(sources)
-        scan = chosen.scan()
-        if not chosen.are_remembered:
-            scan.require_videos(chosen.paths)
-        extraction = self._extraction(chosen, features, fps=fps, frames=frames, exact=exact, folder_fps=folder_fps)
-        return update(replace(extraction, retry=retry, part=shard, ray=ray), chosen, scan)
+        options = ExtractOptions(
+            features=as_names(features) if isinstance(features, str) else features,
+            fps=fps,
+            frames=frames,
+            exact=exact,
+            folder_fps=folder_fps,
+            retry=retry,
+            part=shard,
+            ray=ray,
+        )
+        return extract(self._created_store, Sources.of(sources, self.path), options, self.hardware)
 
     def watch(
         self,
@@ -93,34 +94,15 @@ class Storing:
         stop: Event | None = None,
     ) -> Iterator[Outcome]:
         """``extract`` whenever files have finished arriving or changing, and yield each outcome, until ``stop``."""
+        from reelseek.extract.extraction import ExtractOptions
+        from reelseek.extract.library import Sources
         from reelseek.extract.watching import watch
 
-        chosen = self._sources(sources)
-        chosen.scan()  # A mistyped source is reported before a store is made for it.
-        extraction = self._extraction(chosen, features, fps=fps, frames=frames, exact=exact, folder_fps=folder_fps)
-        return watch(replace(extraction, retry=retry), chosen, stop or Event())
-
-    def _sources(self, sources: PathLike | Sequence[PathLike] | None) -> Sources:
-        from reelseek.extract.library import Sources
-
-        if sources is None:
-            return Sources.remembered(self.store)
-        return Sources.given(
-            list(sources) if isinstance(sources, Iterable) and not isinstance(sources, str) else [sources]
-        )
-
-    def _extraction(
-        self, sources: Sources, features: str | Sequence[str | type], **sampling: float | None
-    ) -> Extraction:
-        from reelseek.extract.extraction import Extraction
-        from reelseek.extract.feature_settings import settle_features
-
         listed = as_names(features) if isinstance(features, str) else features
-        names = [f if isinstance(f, str) else f"python:{f.__module__}:{f.__name__}" for f in listed]
-        store = self._created_store()
-        settled = settle_features(store, names, {name: value for name, value in sampling.items() if value is not None})
-        sources.remember(store)
-        return Extraction(store, settled, self.hardware)
+        options = ExtractOptions(
+            features=listed, fps=fps, frames=frames, exact=exact, folder_fps=folder_fps, retry=retry
+        )
+        return watch(self._created_store, Sources.of(sources, self.path), options, self.hardware, stop or Event())
 
     def trust(self, encoder: str) -> None:
         """Let any store that names this encoder load it: your own class, a weights file or a model's folder."""

@@ -1,4 +1,4 @@
-"""extract, import, export, info, check, compact and remove."""
+"""extract, trust, import, export, info, check, compact and remove."""
 
 import re
 import sys
@@ -36,7 +36,9 @@ def extract(
             show_default=False,
         ),
     ] = "",
-    fps: Annotated[float | None, Option(help="Rows a second. Default: 1, and for siglip2 0.25.")] = None,
+    fps: Annotated[
+        float | None, Option(help="Rows a second. Default: 1. Unless named, siglip2 keeps its 0.25.")
+    ] = None,
     frames: Annotated[int | None, Option(help="Rows a video, in place of --fps.")] = None,
     exact: Annotated[bool, Option("--exact", help="Never take a nearby key frame. Slower.")] = False,
     folder_fps: Annotated[float | None, Option(help="The frame rate of folders of frames. Default: 25.")] = None,

@@ -3,6 +3,7 @@
 import os
 import zipfile
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,14 @@ import numpy as np
 import pyarrow
 
 from reelseek.core.errors import ReelseekError, abridge, first_line
+from reelseek.core.files import fingerprint
 from reelseek.core.names import VideoNames
 from reelseek.core.progress import task
 from reelseek.store.compaction import tidy
 from reelseek.store.exchange import bigfile, named_arrays, parquet
 from reelseek.store.exchange.record import Record
 from reelseek.store.feature import Feature, Identity
-from reelseek.store.shard import FLOAT16_MAX, Entry, Video
+from reelseek.store.shard import FLOAT16_MAX, IMPORTED, Entry, Video
 from reelseek.store.store import Store
 from reelseek.store.writer import ShardWriter
 
@@ -69,10 +71,22 @@ def import_vectors(
     """
     if not fps > 0:
         raise ReelseekError(f"--fps must be above 0, not {fps}.")
+    ids, dim = _checked_ids(store, source, name, declared.dim, per_frame, overwrite)
+    store.define(name, _identity(source, replace(declared, dim=dim)))
+    frames = _write(store.feature(name), _records(source, per_frame), ids, fps, overwrite)
+    tidy(store)
+    return Transferred(len(ids), frames, name)
+
+
+def _checked_ids(
+    store: Store, source: Source, name: str, dim: int, per_frame: bool, overwrite: bool
+) -> tuple[dict[str, str], int]:
+    """Read and check all of the source. Gives the id under which each of its videos goes, and the vectors' width."""
     label = f"'{source}'" if isinstance(source, Path) else "the mapping"
     existing = store.feature(name) if name in store.feature_names() else None
-    dim = declared.dim if existing is None else existing.identity.dim
-    known, ids, claimed, replaced = store.video_names(), dict[str, str](), set[str](), []
+    dim = dim if existing is None else existing.identity.dim
+    known = store.video_names()
+    ids, claimed, replaced = dict[str, str](), set[str](), list[str]()
     for record in _records(source, per_frame):
         dim = _check(label, record, dim)
         video_id = ids[record.video_id] = _existing_id(known, record.video_id)
@@ -89,10 +103,7 @@ def import_vectors(
             f"The feature '{name}' already has other vectors for {abridge(replaced)}. "
             "Import under another --feature, or add --overwrite."
         )
-    store.define(name, _identity(source, replace(declared, dim=dim)))
-    frames = _write(store.feature(name), _records(source, per_frame), ids, fps, overwrite)
-    tidy(store)
-    return Transferred(len(ids), frames, name)
+    return ids, dim
 
 
 def _write(feature: Feature, records: Iterator[Record], ids: dict[str, str], fps: float, overwrite: bool) -> int:
@@ -101,13 +112,23 @@ def _write(feature: Feature, records: Iterator[Record], ids: dict[str, str], fps
     with ShardWriter(feature) as writer, task("Importing", len(ids), "videos") as advance:
         for record in records:
             held = feature.get(ids[record.video_id]) if len(feature) else None
-            video = Video(ids[record.video_id], record.path or (held.video.path if held else ""))
+            video = _video_at(ids[record.video_id], record.path or (held.video.path if held else ""))
             entry = _entry(video, record, feature.identity, fps)
             if overwrite or held is None or not held.is_usable:
                 writer.add(entry)
             frames += len(entry.frames)
             advance(1, "")
     return frames
+
+
+def _video_at(video_id: str, path: str) -> Video:
+    """With the file's fingerprint where it is there, since only a file that matches its record is ever played."""
+    if path:
+        with suppress(OSError, ValueError):
+            file = Path(path)
+            if file.is_file():
+                return Video(video_id, path, file.stat().st_size, IMPORTED, fingerprint(file))
+    return Video(video_id, path)
 
 
 def _has_same_rows(held: Entry, record: Record) -> bool:
@@ -117,8 +138,9 @@ def _has_same_rows(held: Entry, record: Record) -> bool:
 
 def _identity(source: Source, declared: Identity) -> Identity:
     """What was declared, with the weights and sampling that reelseek's own export records."""
-    is_parquet = isinstance(source, Path) and source.is_file() and source.suffix.lower() == ".parquet"
-    exported = parquet.exported_identity(source) if isinstance(source, Path) and is_parquet else None
+    if not isinstance(source, Path) or source.suffix.lower() != ".parquet" or source.is_dir():
+        return declared
+    exported = parquet.exported_identity(source)
     if exported is None or not (exported.encoder and declared.encoder):
         return declared
     if exported.encoder != declared.encoder:
@@ -203,6 +225,6 @@ def _entry(video: Video, record: Record, identity: Identity, fps: float) -> Entr
     seconds = np.arange(len(vectors)) / fps if record.seconds is None else record.seconds
     duration = seconds[-1] + (np.median(np.diff(seconds)) if len(seconds) > 1 else 1 / fps)
     entry = Entry(video, duration_seconds=duration)
-    if record.origin and 0 < record.origin.duration_seconds < 1e7 and not record.origin.video.is_unread:
+    if record.origin and 0 < record.origin.duration_seconds < 1e7 and record.origin.video.size > 0:
         entry = replace(record.origin, video=replace(record.origin.video, id=video.id, path=video.path))
     return replace(entry, frames=vectors, seconds=seconds, pooled=identity.pool(vectors))
