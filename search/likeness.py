@@ -42,6 +42,9 @@ class Likeness(StoredCorpus):
         segments = self.cut(self.keys()[:2000])
         return self.embed(segments[:: len(segments) // 4000 + 1])
 
+    def directions(self, query: Array) -> dict[str, Array]:
+        return {self.feature.name: query}
+
     def curve(self, query: Array, key: int, start: float, end: float) -> tuple[Array, Array]:
         frames, seconds = cut.rows_of(self.feature, key, start, end)
         return seconds, unit(frames) @ query

@@ -4,13 +4,13 @@ A span is judged by how far its mean score stands out from the rest of the curve
 plays no part, so a video played backwards gives the mirrored span. docs/figures.md says how the settings were chosen.
 """
 
-from dataclasses import dataclass
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from reelseek.core.arrays import Array
+from reelseek.core.arrays import Array, offsets_of, slices
+from reelseek.search.curves import Curves
 
 CONTEXT_SECONDS = 24.0
 """How much of the curve on each side of the matching segments a span is set against."""
@@ -31,141 +31,123 @@ _GAP_DROP = 0.08
 _GAP_DROP_BETWEEN_OCCURRENCES = 0.06
 # Another occurrence rises at least this share as far above the background as the best.
 _OCCURRENCE_SHARE = 0.6
-_MOST_EDGES = 64
+# Spans start and end on a grid no finer than this, because every pair of its points is tried.
+_SHORTEST_CELL_SECONDS = 0.25
+_MOST_CELLS = 128
+_CURVES_A_BLOCK = 32
 
 
-@dataclass(frozen=True)
-class Curve:
-    """A stretch of a video's rows. A row stands for the time until the next, and the last until ``end_seconds``.
+class _Cells(NamedTuple):
+    """Curves side by side, as ``(curves, cells)`` arrays. One with fewer cells than the rest repeats its last."""
 
-    Attributes:
-        scores: How well each row matches, on the scale of a cosine.
-        motion: From ``motion_of``.
-    """
-
-    seconds: Array
+    counts: Array
+    cell_seconds: Array
+    starts: Array
+    ends: Array
     scores: Array
     motion: Array
-    end_seconds: float
 
 
-class Span(NamedTuple):
-    """``shortfall`` is how far its mean score lies below that of the best span."""
+def best_spans(curves: Curves, anchors: Array, *, confined: bool = False) -> Array:
+    """For each curve, its best span among those that overlap its anchor or, if ``confined``, lie within it.
 
-    start_seconds: float
-    end_seconds: float
-    shortfall: float = 0.0
-
-
-class _Rows(NamedTuple):
-    merit: float
-    first: int
-    stop: int
-
-
-def motion_of(rows: Array) -> Array:
-    """How far each unit row lies from the nearer of its two neighbours, so that a cut is not motion."""
-    if len(rows) < 3:
-        return np.zeros(len(rows))
-    steps = np.sqrt(np.maximum(2 - 2 * np.einsum("nd,nd->n", rows[1:], rows[:-1]), 0))
-    inner = np.minimum(steps[1:], steps[:-1])
-    return np.concatenate([inner[:1], inner, inner[-1:]])
+    Anchors and spans are ``SEGMENT`` records. Where a curve is empty or flat, the span is the anchor.
+    """
+    spans, readable = anchors.copy(), np.flatnonzero(curves.counts > 1)
+    by_length = readable[np.argsort(curves.counts[readable], kind="stable")]
+    for part in slices(len(by_length), _CURVES_A_BLOCK):
+        block = by_length[part]
+        spans[block] = _best_spans(_cells_of(curves.take(block)), anchors[block], confined)
+    return spans
 
 
-def spans_of(curve: Curve, start: float = 0.0, end: float = np.inf, *, every: bool = False) -> list[Span]:
-    """The best span among those that overlap ``start`` to ``end``; with ``every``, then the other occurrences."""
-    curve = _one_row_an_instant(curve)
-    scores, edges = curve.scores, np.append(curve.seconds, max(curve.end_seconds, curve.seconds[-1]))
-    first = max(int(curve.seconds.searchsorted(start, "right")) - 1, 0)
-    stop = max(int(curve.seconds.searchsorted(end)), first + 1)
-    peak, lowest = float(scores[first:stop].max()), float(scores.min())
-    values = _bridged(scores) + _MOTION_WEIGHT * np.minimum(curve.motion, _MOST_MOTION)
-    if values.max() - values.min() < _NOISE:
-        return [Span(float(edges[first]), float(edges[stop]))]
-    judge = _Judge(edges, values, first, stop)
-    drop = max(_GAP_SHARE * (peak - lowest), _GAP_DROP_BETWEEN_OCCURRENCES if every else _GAP_DROP)
-    runs = _runs(scores >= peak - drop)
-    best = max(judge.best_in(*run) for run in runs if judge.reaches(*run))
-    found = _occurrences(judge, scores, runs, best) if every else [best]
-    level = scores[best.first : best.stop].mean()
-    shortfalls = (max(float(level - scores[rows.first : rows.stop].mean()), 0) for rows in found)
-    return [
-        Span(float(edges[rows.first]), float(edges[rows.stop]), shortfall)
-        for rows, shortfall in zip(found, shortfalls, strict=True)
-    ]
+def _cells_of(curves: Curves) -> _Cells:
+    """Rows that fall into one cell, as those of several cameras do, count as the best of them."""
+    offsets, owners, seconds = offsets_of(curves.counts), curves.owners, curves.seconds
+    lengths = seconds[offsets[1:] - 1] - seconds[offsets[:-1]]
+    cell_of = seconds // np.maximum(lengths / _MOST_CELLS, _SHORTEST_CELL_SECONDS)[owners]
+    firsts = np.flatnonzero((np.diff(cell_of, prepend=-1) != 0) | (np.diff(owners, prepend=-1) != 0))
+    lasts = np.append(firsts[1:], len(seconds)) - 1
+    counts = np.bincount(owners[firsts])
+    cells = offsets_of(counts)[:-1, None] + np.minimum(np.arange(counts.max()), counts[:, None] - 1)
+    # A row's motion is its step to the nearer of its neighbours, so that a cut is not motion.
+    motion = np.minimum(np.minimum(curves.steps, np.append(curves.steps[1:], np.inf)), _MOST_MOTION)
+    return _Cells(
+        counts=counts[:, None],
+        cell_seconds=np.maximum(lengths / np.maximum(counts - 1, 1), _SHORTEST_CELL_SECONDS)[:, None],
+        starts=curves.starts[firsts][cells],
+        ends=curves.ends[lasts][cells],
+        scores=np.maximum.reduceat(curves.scores, firsts)[cells],
+        motion=np.minimum.reduceat(motion, firsts)[cells],
+    )
 
 
-def _one_row_an_instant(curve: Curve) -> Curve:
-    """Where several cameras show one instant, the best of them counts."""
-    fresh = curve.seconds[1:] > curve.seconds[:-1]
-    if fresh.all():
-        return curve
-    firsts = np.flatnonzero(np.append(True, fresh))
-    scores = np.maximum.reduceat(curve.scores, firsts)
-    return Curve(curve.seconds[firsts], scores, np.zeros(len(firsts)), curve.end_seconds)
+def _best_spans(cells: _Cells, anchors: Array, confined: bool) -> Array:
+    scores, numbers = cells.scores, np.arange(cells.scores.shape[1])
+    real = numbers < cells.counts
+    middles = np.minimum((cells.starts + cells.ends) / 2, cells.starts + cells.cell_seconds / 2)
+    outside = np.maximum(anchors["start"][:, None] - middles, middles - anchors["end"][:, None]).clip(0)
+    anchored = real & (outside == outside.min(1, keepdims=True))
+    peaks = np.where(anchored, scores, -np.inf).max(1, keepdims=True)
+    drops = np.maximum(_GAP_SHARE * (peaks - scores.min(1, keepdims=True)), _GAP_DROP)
+    usable = (anchored if confined else real) & (scores >= peaks - drops)
+    values = _bridged(scores) + _MOTION_WEIGHT * cells.motion
+    lengths = numbers + 1
+    allowed = (lengths > _cells_until(anchored)[..., None]) & (lengths <= _cells_until(~usable)[..., None])
+    best = np.where(allowed, _merits(cells, values, real), -np.inf).reshape(len(scores), -1).argmax(1)
+    firsts, further = np.divmod(best, len(numbers))
+    spans, changing = anchors.copy(), np.flatnonzero(np.ptp(np.where(real, values, values[:, :1]), axis=1) >= _NOISE)
+    spans["start"][changing] = cells.starts[changing, firsts[changing]]
+    spans["end"][changing] = cells.ends[changing, (firsts + further)[changing]]
+    return spans
 
 
 def _bridged(scores: Array) -> Array:
     """A row that misses may only have been taken at a bad instant, so it gains half of what a neighbour has more."""
-    padded = np.concatenate([scores[:1], scores, scores[-1:]])
-    return (scores + np.maximum(scores, np.maximum(padded[2:], padded[:-2]))) / 2
+    padded = np.hstack([scores[:, :1], scores, scores[:, -1:]])
+    return (scores + np.maximum(scores, np.maximum(padded[:, 2:], padded[:, :-2]))) / 2
 
 
-def _runs(mask: Array) -> list[tuple[int, int]]:
-    """The first and stop of each run of true values."""
-    padded = np.concatenate([[False], mask, [False]])
-    changes = np.flatnonzero(padded[1:] != padded[:-1]).tolist()
-    return list(zip(changes[::2], changes[1::2], strict=True))
+def _cells_until(mask: Array) -> Array:
+    """For each cell, how far it is to the next true one from there on, or to the end."""
+    numbers = np.arange(mask.shape[1])
+    return np.minimum.accumulate(np.where(mask, numbers, len(numbers))[:, ::-1], 1)[:, ::-1] - numbers
 
 
-@lru_cache(256)
-def _choices(count: int) -> tuple[Array, Array]:
-    """The firsts and stops of the spans to try among ``count`` rows: all, or an even grid if those are too many."""
-    grid = np.linspace(0, count, min(count, _MOST_EDGES) + 1).round().astype(int)
-    firsts, stops = np.triu_indices(len(grid), 1)
-    return grid[firsts], grid[stops]
+def _merits(cells: _Cells, values: Array, real: Array) -> Array:
+    """``(curves, first cell, length - 1)``."""
+    count, counts = values.shape[1], cells.counts
+    means = np.where(real, values, 0).sum(1, np.float64, keepdims=True) / counts
+    totals = np.zeros((len(values), 2 * count), np.float32)
+    totals[:, 1 : count + 1] = np.cumsum(values - means, 1)
+    lengths = np.arange(1, count + 1)
+    # The two-sample t statistic of a span against the rest, with the noise of a second taken as fixed.
+    scales = _CONTRAST_WEIGHT * np.sqrt(cells.cell_seconds * counts / (lengths * np.maximum(counts - lengths, 1)))
+    oddness = 2 * np.log1p((np.log(lengths * cells.cell_seconds / _USUAL_SECONDS) / _LENGTH_TOLERANCE) ** 2)
+    merits = sliding_window_view(totals[:, 1:], count, 1) - totals[:, :count, None]
+    merits *= scales.astype(np.float32)[:, None]
+    merits -= oddness.astype(np.float32)[:, None]
+    return merits
 
 
-class _Judge:
-    """Rates the spans of one curve. Only those that overlap the rows from ``first`` to ``stop`` count."""
+def occurrences(curve: Curves, start: float, end: float) -> list[tuple[float, float, float]]:
+    """The stretches of one curve that match nearly as well as it does from ``start`` to ``end``, with dips between.
 
-    def __init__(self, edges: Array, values: Array, first: int, stop: int) -> None:
-        self._first, self._stop, self._count = first, stop, len(values)
-        self._row_seconds = max(float(edges[-1] - edges[0]) / len(values), 1e-3)
-        self._totals = np.concatenate([[0], np.cumsum(values - values.mean())])
-
-    def reaches(self, first: int, stop: int) -> bool:
-        return first < self._stop and self._first < stop
-
-    def best_in(self, first: int, stop: int) -> _Rows:
-        firsts, stops = (first + offsets for offsets in _choices(stop - first))
-        lengths = np.arange(1, stop - first + 1)
-        # The two-sample t statistic of a span against the rest, with the noise of a second taken as fixed.
-        scale = np.sqrt(self._row_seconds * self._count / (lengths * np.maximum(self._count - lengths, 1)))
-        oddness = 2 * np.log1p((np.log(lengths * self._row_seconds / _USUAL_SECONDS) / _LENGTH_TOLERANCE) ** 2)
-        sized = stops - firsts - 1
-        merits = _CONTRAST_WEIGHT * scale[sized] * (self._totals[stops] - self._totals[firsts]) - oddness[sized]
-        merits[(firsts >= self._stop) | (stops <= self._first)] = -np.inf
-        best = merits.argmax()
-        return _Rows(float(merits[best]), int(firsts[best]), int(stops[best]))
-
-
-def _occurrences(judge: _Judge, scores: Array, runs: list[tuple[int, int]], best: _Rows) -> list[_Rows]:
-    """The best span, then each that is nearly as good and that a dip parts from the others, strongest first."""
-    background = float(np.quantile(scores, 0.25))
-    rise = float(scores[best.first : best.stop].mean()) - background
-    if rise < _NOISE:
-        return [best]
-    least = background + _OCCURRENCE_SHARE * rise
-    found, waiting = [], [run for run in runs if judge.reaches(*run)]
-    while waiting:
-        first, stop = waiting.pop()
-        rows = judge.best_in(first, stop)
-        if rows != best and scores[rows.first : rows.stop].mean() < least:
-            continue
-        found.append(rows)
-        dips = first + np.flatnonzero(scores[first:stop] < background + rise / 3)
-        before, after = dips[dips < rows.first].max(initial=first), dips[dips >= rows.stop].min(initial=stop) + 1
-        sides = (first, int(before)), (int(after), stop)
-        waiting += [(begin, finish) for begin, finish in sides if begin < finish and judge.reaches(begin, finish)]
-    return sorted(found, reverse=True)
+    Returns:
+        The start and end of each, and how far its peak falls short: the given one first, then the strongest first.
+    """
+    anchored = np.flatnonzero((curve.ends > start) & (curve.starts < end))
+    if not len(anchored):
+        return [(start, end, 0.0)]
+    # Several cameras' rows of one instant count as the best of them.
+    instants = np.flatnonzero(np.diff(curve.seconds, prepend=-1) > 0)
+    scores = np.repeat(np.maximum.reduceat(curve.scores, instants), np.diff(instants, append=len(curve.scores)))
+    summit = anchored[scores[anchored].argmax()]
+    rise = scores[summit] - np.quantile(scores, 0.25)
+    high = scores >= scores[summit] - max(_GAP_SHARE * rise, _GAP_DROP_BETWEEN_OCCURRENCES)
+    firsts, stops = np.flatnonzero(np.diff(high, prepend=False, append=False)).reshape(-1, 2).T
+    shortfalls = scores[summit] - np.maximum.reduceat(scores, firsts)
+    order = np.lexsort((shortfalls, (summit < firsts) | (stops <= summit)))
+    kept = order[shortfalls[order] <= max((1 - _OCCURRENCE_SHARE) * rise, _NOISE)]
+    found = curve.starts[firsts[kept]], curve.ends[stops[kept] - 1], shortfalls[kept].clip(0)
+    return list(zip(*(column.tolist() for column in found), strict=True))
