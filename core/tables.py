@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 MAX_TEXT_BYTES = 2 << 30
 _SEPARATORS = ",\t;|"
 _HEADER_WITHIN_LINES = 30
+_MOST_TITLE_LINES = 3
 _RECORD_SUFFIXES = (".json", ".jsonl", ".ndjson", ".parquet")
 _WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 
@@ -45,7 +46,7 @@ class Row:
         cell = self.cells[column]
         if not cell:
             return None
-        if not re.fullmatch(r"(\d+:){0,2}(\d+([.,]\d*)?|[.,]\d+)(e-\d+)?( ?s)?", cell, re.ASCII | re.IGNORECASE):
+        if not re.fullmatch(r"(\d+:){0,2}(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d\d?)?( ?s)?", cell, re.ASCII | re.IGNORECASE):
             raise ReelseekError(f"{self.place}: the {column} is '{cell}', not seconds, M:SS or H:MM:SS.")
         total = 0.0
         for part in cell.rstrip(" sS").replace(",", ".").split(":"):
@@ -123,8 +124,7 @@ def read_list(
             several_columns = []
             break
         found = _match(table_name(path), header.cells, {column: headings})
-        # An entry may read like a heading, so below the top a lone word must be the column's own name.
-        if found and (_is_lone_heading(header, column) or header.heads_columns):
+        if found and _heads_the_list(header, header.cells[found[column]], column):
             return [row.cells[column] for row in _rows_below(header, found, {column: ()}) if row.cells[column]]
         if not several_columns and header.heads_columns and not header.is_prose:
             several_columns = header.cells
@@ -147,7 +147,7 @@ class _Header:
     """A row near the top that may be the header.
 
     Attributes:
-        is_first: Whether nothing stands above it.
+        above: How many rows with text stand above it.
         heads_columns: Whether it has several cells, as have most of the rows just below it.
         is_prose: Whether the separator is followed by a space or is missing somewhere, as in a list of sentences.
         body: Gives the place and cells of each row below.
@@ -155,15 +155,18 @@ class _Header:
 
     line: str
     cells: list[str]
-    is_first: bool
+    above: int
     heads_columns: bool
     is_prose: bool
     body: Callable[[], Iterable[tuple[str, list[str]]]]
 
 
-def _is_lone_heading(header: _Header, column: str) -> bool:
-    filled = [cell for cell in header.cells if cell]
-    return len(filled) == 1 and (header.is_first or _plain(filled[0]) == _plain(column))
+def _heads_the_list(header: _Header, heading: str, column: str) -> bool:
+    """An entry may read like a heading, so below the top it takes the column's own name, or the shape of a table."""
+    is_own_name = _plain(heading) == _plain(column)
+    if _filled_count(header.cells) == 1:
+        return header.above == 0 or (is_own_name and header.above <= _MOST_TITLE_LINES)
+    return header.heads_columns and (header.above == 0 or is_own_name or ", " not in header.line)
 
 
 def _possible_headers(path: Path) -> Iterator[_Header]:
@@ -184,7 +187,7 @@ def _text_headers(path: Path) -> Iterator[_Header]:
             def body(start: int = number + 1, by: str = separator if len(cells) > 1 else "\0") -> Any:
                 return _split(path, lines, start, by)
 
-            yield _Header(near[0].strip(), cells, above == 0, _heads_columns(cells, below), is_prose, body)
+            yield _Header(near[0].strip(), cells, above, _heads_columns(cells, below), is_prose, body)
 
 
 def _sheet_headers(path: Path) -> Iterator[_Header]:
@@ -195,7 +198,7 @@ def _sheet_headers(path: Path) -> Iterator[_Header]:
             def body(start: int = above + 1, rows: list[tuple[str, list[str]]] = filled) -> Any:
                 return rows[start:]
 
-            yield _Header("".join(cells), cells, above == 0, _filled_count(cells) > 1, False, body)
+            yield _Header("".join(cells), cells, above, _filled_count(cells) > 1, False, body)
 
 
 def _filled_count(cells: Sequence[str]) -> int:

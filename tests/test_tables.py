@@ -1,6 +1,8 @@
 import csv
 import io
 import json
+import zipfile
+from xml.sax.saxutils import escape
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -10,7 +12,7 @@ from hypothesis import strategies as st
 
 from reelseek import ReelseekError
 from reelseek.core.names import VideoNames
-from reelseek.core.tables import write_csv
+from reelseek.core.tables import Row, write_csv
 from reelseek.fusion.captions import Caption, read_captions, with_validation
 from reelseek.fusion.words import words_of
 from reelseek.search.query_bank import read_queries
@@ -101,6 +103,78 @@ def test_any_cells_survive(tmp_path, rows, separator, encoding):
 def test_query_lists(tmp_path, text):
     (tmp_path / "q.txt").write_text(text)
     assert read_queries(tmp_path / "q.txt") == ["a dog, running", "NA"]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["red car", "text", "green field"],
+        ["red car", "a dog", "a cat", "a boat", "query", "green field"],
+        ["a dog, running", "search, and rescue", "a cat, sitting", "a boat, sinking"],
+        ["#1 hit", "description"],
+    ],
+)
+def test_a_plain_list_loses_no_line(tmp_path, lines):
+    (tmp_path / "q.txt").write_text("\n".join(lines))
+    assert read_queries(tmp_path / "q.txt") == lines
+
+
+def test_other_headings_are_understood_or_refused(tmp_path):
+    file = tmp_path / "a.csv"
+    file.write_text("id,question\n1,who runs\n2,who sits")
+    assert read_queries(file) == ["who runs", "who sits"]
+    file.write_text("id,frage\n1,wer rennt\n2,wer sitzt")
+    with pytest.raises(ReelseekError, match=r"has the columns id, frage\. Head the one to read 'query'"):
+        read_queries(file)
+    file.write_text(table([("video", "sentence", "partition"), *ROWS]))
+    assert read_captions(file) == CLEAN
+
+
+def workbook(path, *sheets):
+    """The parts of an .xlsx file that hold its cells."""
+    office = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+    space = 'xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"'
+
+    def cell(value):
+        return (
+            f'<c t="inlineStr"><is><t>{escape(value)}</t></is></c>'
+            if isinstance(value, str)
+            else f"<c><v>{value}</v></c>"
+        )
+
+    def links(kind, targets):
+        each = (f'<Relationship Id="r{n}" Type="{office}/{kind}" Target="{to}"/>' for n, to in enumerate(targets))
+        return f"<Relationships>{''.join(each)}</Relationships>"
+
+    numbers = range(len(sheets))
+    listed = "".join(f'<sheet name="S{n}" sheetId="{n + 1}" r:id="r{n}"/>' for n in numbers)
+    with zipfile.ZipFile(path, "w") as file:
+        file.writestr("_rels/.rels", links("officeDocument", ["xl/workbook.xml"]))
+        file.writestr("xl/workbook.xml", f'<workbook {space} xmlns:r="{office}"><sheets>{listed}</sheets></workbook>')
+        file.writestr("xl/_rels/workbook.xml.rels", links("worksheet", [f"worksheets/{n}.xml" for n in numbers]))
+        for number, rows in enumerate(sheets):
+            data = "".join(f"<row>{''.join(map(cell, row))}</row>" for row in rows)
+            file.writestr(
+                f"xl/worksheets/{number}.xml", f"<worksheet {space}><sheetData>{data}</sheetData></worksheet>"
+            )
+    return path
+
+
+def test_excel_workbooks(tmp_path):
+    rows = [["My captions"], [], HEADER, *ROWS, [7.0, "a number for an id", "test"]]
+    captions = read_captions(workbook(tmp_path / "a.XLSX", [["Read me"]], rows))
+    assert captions == [*CLEAN, Caption("7", "a number for an id", "test")]
+    assert read_queries(workbook(tmp_path / "q.xlsx", [["red car"], ["text"], [1984]])) == ["red car", "text", "1984"]
+    (tmp_path / "bad.xlsx").write_text("video_id,caption")
+    with pytest.raises(ReelseekError, match=r"bad\.xlsx' as a spreadsheet"):
+        read_captions(tmp_path / "bad.xlsx")
+
+
+def test_times_as_people_write_them():
+    written = ["62.5", "62,5", "1:02.5", "0:01:02,500", "6.25E+01", "62.5 s"]
+    assert {Row("here", {"start": text}).seconds("start") for text in written} == {62.5}
+    with pytest.raises(ReelseekError, match="here: the start is 'soon'"):
+        Row("here", {"start": "soon"}).seconds("start")
 
 
 def test_written_text_is_not_a_formula(tmp_path):
