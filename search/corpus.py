@@ -93,7 +93,3 @@ class StoredCorpus(ABC):
     def directions(self, query: Array) -> dict[str, Array]:
         """For each feature that can tell, the vector whose product with a unit row is its part of the score curve."""
         return {}
-
-    @abstractmethod
-    def curve(self, query: Array, key: int, start: float, end: float) -> tuple[Array, Array]:
-        """The times of the frames in a stretch of a video, and how well each matches. Empty if it cannot tell."""

@@ -160,16 +160,3 @@ class Scorer(StoredCorpus):
         if self.tuning.gain_weight:
             parts = {name: part - self._typical[name] for name, part in parts.items()}
         return {name: self.shares[name] * part for name, part in parts.items()}
-
-    def curve(self, query: Array, key: int, start: float, end: float) -> tuple[Array, Array]:
-        """At the times of the densest feature; the others are interpolated."""
-        curves = []
-        for name, share in self.shares.items():
-            frames, seconds = cut.rows_of(self.features[name], key, start, end)
-            if len(frames):
-                typical = self._typical[name] if self.tuning.gain_weight else 0
-                curves.append((seconds, share * (unit(frames) @ (query[self._columns[name]] - typical))))
-        if not curves:
-            return np.empty(0), np.empty(0)
-        (times, total), *sparser = sorted(curves, key=lambda curve: -len(curve[0]))
-        return times, total + sum(np.interp(times, seconds, scores) for seconds, scores in sparser)

@@ -3,16 +3,16 @@
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from reelseek.core.arrays import slices
 from reelseek.core.errors import ReelseekError
 from reelseek.core.files import stats_of
 from reelseek.core.hardware import Hardware
-from reelseek.search.examples import Example, example_entry
+from reelseek.search.examples import Example, When, example_query, feature_for
 from reelseek.search.hits import Hits
-from reelseek.search.likeness import Likeness, visual_feature
+from reelseek.search.likeness import Likeness
 from reelseek.search.options import SearchOptions
 from reelseek.search.pipeline import AnyCorpus, Pipeline
 from reelseek.search.query import Query
@@ -59,7 +59,7 @@ class Searcher:
         if len(options.feature_names) > 1:
             raise ReelseekError("A search by example compares one feature.")
         store, name = self.store, next(iter(options.feature_names), None)
-        return self._pipeline(("like", name), lambda: Likeness.of(store, visual_feature(store, name)))
+        return self._pipeline(("like", name), lambda: Likeness.of(store, name))
 
     def by_text(self, texts: Sequence[str], options: SearchOptions) -> Hits:
         pipeline, hits = self.text_pipeline(options), Hits()
@@ -68,10 +68,10 @@ class Searcher:
                 hits += pipeline.hits(Query(text, vector), options)
         return hits
 
-    def by_example(self, example: Example, options: SearchOptions) -> Hits:
-        pipeline = self.likeness_pipeline(options)
-        label, entry = example_entry(self.store, pipeline.corpus.feature, example, self.hardware)
-        return Hits(pipeline.hits(pipeline.corpus.query(label, entry), options))
+    def by_example(self, example: Example, options: SearchOptions, at: When | None = None) -> Hits:
+        features = options.features or feature_for(self.store, example) or ()
+        pipeline = self.likeness_pipeline(replace(options, features=features))
+        return Hits(pipeline.hits(example_query(pipeline.corpus, example, at, self.hardware), options))
 
     def renew(self) -> None:
         """Bring every warm pipeline up to date. One that fails serves on as it was, unless its videos are gone."""

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from toy import WORDS_FEATURE, Words, word_vector
 
-from reelseek import ReelseekError, SearchOptions
+from reelseek import Data, ReelseekError, SearchOptions
 from reelseek.evaluate.moments import evaluate_moments, iou, read_moments
 from reelseek.search.curves import curve_of
 from reelseek.store.shard import key_of
@@ -110,3 +110,34 @@ def test_a_bad_table_of_moments_is_refused(videos, put, row, message):
     put(WORDS_FEATURE, {"a": shots(("kite", 6)), "pooled": word_vector("kite")})
     with pytest.raises(ReelseekError, match=message):
         evaluate_moments(videos.searcher, read_moments(table(row)), SearchOptions())
+
+
+def test_evaluate_moments_on_the_command_line(put, cli, tmp_path):
+    put(WORDS_FEATURE, {"a": shots(("road", 12), ("kite", 6), ("road", 6))})
+    (tmp_path / "m.csv").write_text("Video;Caption;Start;End\na;kite;0:12;0:20\nlost;kite;0;1\n")
+    [report] = cli("evaluate", "--moments", "m.csv", "--skip-missing", "--json").rows
+    assert (report["r1_iou70"], report["mean_iou"], report["blind"]["mean_iou"]) == pytest.approx((100, 75, 100))
+
+
+def test_captions_with_times_are_not_scored_as_whole_videos(videos, put):
+    put(WORDS_FEATURE, {"a": shots(("road", 12), ("kite", 6))})
+    with pytest.raises(ReelseekError, match="evaluate --moments"):
+        videos.evaluate(Data(captions=table(("a", "kite", 0, 6))))
+
+
+@pytest.mark.parametrize("at", ["0:42-0:44", (42, 44), 43, "43,5"])
+def test_a_stored_moment_finds_its_like_in_its_own_video_and_in_others(videos, put, at):
+    steps = ("road", 40), ("kite", 6), ("field", 20), ("kite", 8), ("road", 9)
+    put("f", {"long": shots(*steps), "kites": shots(("sea", 2), ("kite", 4)), "roads": shots(("road", 9))})
+    hits = videos.search_like("long", at=at, k=2)
+    assert [(hit.video_id, hit.start_seconds, hit.end_seconds) for hit in hits] == [("long", 66, 74), ("kites", 2, 6)]
+    assert videos.search_like("long")[0].video_id == "roads"
+
+
+@pytest.mark.parametrize(
+    ("at", "message"), [("9-3", "later end"), ("5-", "later end"), ("x", "not seconds"), (99, "past")]
+)
+def test_a_bad_moment_is_refused(videos, put, at, message):
+    put("f", {"v": shots(("road", 9))})
+    with pytest.raises(ReelseekError, match=message):
+        videos.search_like("v", at=at)

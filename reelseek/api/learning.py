@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from reelseek.api.data import Data
 from reelseek.api.searching import Searching
-from reelseek.core.errors import unknown
+from reelseek.core.errors import ReelseekError, unknown
 from reelseek.core.files import PathLike, refuse_to_replace
 from reelseek.search.options import SearchOptions
 from reelseek.train.options import PROCEDURE_HEADS, RETRIEVAL_HEADS, TrainOptions
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from reelseek.evaluate.explanation import Explanation
     from reelseek.evaluate.feature_selection import CurvePoint
+    from reelseek.evaluate.moments import MomentReport
     from reelseek.evaluate.retrieval import RetrievalReport
     from reelseek.evaluate.verification import VerificationReport
     from reelseek.train.slot import TrainReport
@@ -79,6 +83,25 @@ class Learning(Searching):
             query_bank=None if query_bank is None else str(query_bank),
             trec_run=run,
         )
+
+    def evaluate_moments(
+        self,
+        moments: PathLike | DataFrame,
+        *,
+        model: str | None = None,
+        plain: bool = False,
+        features: str | Sequence[str] = (),
+        skip_missing: bool = False,
+    ) -> MomentReport:
+        """Score search's spans against a table of ``video_id``, ``query``, ``start_seconds`` and ``end_seconds``."""
+        from reelseek.evaluate.moments import evaluate_moments, read_moments
+
+        is_path = isinstance(moments, str | os.PathLike)
+        if not (is_path or hasattr(moments, "columns")):
+            raise ReelseekError(f"moments must be a path or a DataFrame, not {type(moments).__name__}.")
+        truth = read_moments(Path(moments).expanduser() if is_path else moments)
+        options = SearchOptions(model=model, plain=plain, features=features)
+        return evaluate_moments(self.searcher, truth, options, skip_missing=skip_missing)
 
     def evaluate_procedures(
         self,

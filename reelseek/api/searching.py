@@ -16,7 +16,7 @@ from reelseek.search.options import SearchOptions, as_texts
 
 if TYPE_CHECKING:
     from reelseek.search.duplicates import Duplicate
-    from reelseek.search.examples import Example, Picture
+    from reelseek.search.examples import Example, Picture, When
     from reelseek.search.hits import Hits
     from reelseek.search.reindexing import IndexReport
     from reelseek.search.searcher import Searcher
@@ -89,10 +89,15 @@ class Searching(Storing):
         texts, chosen = as_texts(text), SearchOptions.of(options)
         return self.searcher.by_text(texts, chosen)
 
-    def search_like(self, example: Example, *, feature: str | None = None, **options: Any) -> Hits:
-        """The videos most like a stored id, a file, a PIL image, an array of pixels or a ``(dim,)`` vector."""
+    def search_like(
+        self, example: Example, *, at: When | None = None, feature: str | None = None, **options: Any
+    ) -> Hits:
+        """The videos most like a stored id, a file, a PIL image, an array of pixels or a ``(dim,)`` vector.
+
+        ``at`` takes only a moment of a video as the example: seconds, ``(start, end)`` or ``"1:05-1:12"``.
+        """
         chosen = SearchOptions.of({"features": feature or (), **options})
-        return self.searcher.by_example(example, chosen)
+        return self.searcher.by_example(example, chosen, at)
 
     def duplicates(self, *, overlap: float = 0.8, feature: str | None = None, **options: Any) -> list[Duplicate]:
         """Pairs of videos where at least ``overlap`` of the shorter one's pictures are also in the other."""

@@ -15,6 +15,7 @@ from reelseek.search.options import as_names
 from reelseek.train.options import PROCEDURE_HEADS, RETRIEVAL_HEADS, TrainOptions
 
 if TYPE_CHECKING:
+    from reelseek.evaluate.moments import MomentReport, MomentScores
     from reelseek.evaluate.retrieval import RetrievalReport
     from reelseek.evaluate.verification import VerificationReport
     from reelseek.train.slot import TrainReport
@@ -141,8 +142,26 @@ def _verification_row(report: "VerificationReport") -> dict[str, object]:
     }
 
 
+def _say_moments(reports: dict[str | None, "MomentReport"], as_json: bool) -> None:
+    def row(method: str, scores: "MomentScores") -> dict[str, object]:
+        recalls = {"R@1 at IoU 0.3": scores.r1_iou30, "0.5": scores.r1_iou50, "0.7": scores.r1_iou70}
+        return {"method": method, **recalls, "mean IoU": scores.mean_iou}
+
+    if as_json:
+        for name, report in reports.items():
+            say_json({"model": name, **asdict(report)})
+        return
+    first = next(iter(reports.values()))
+    say(f"{counted(first.queries, 'moment')} in {counted(first.videos, 'video')}, each looked for in its own video.")
+    blind = row("blind: always {:.0%} to {:.0%} of the video".format(*first.blind_span), first.blind)
+    say_table([*(row(name or "search", report) for name, report in reports.items()), blind])
+
+
 def evaluate(
     captions: Captions = None,
+    moments: Annotated[
+        Path | None, Option(metavar="FILE", help="A table of video_id, query, start_seconds and end_seconds.")
+    ] = None,
     dataset: Dataset = None,
     annotations: Annotations = None,
     procedures: ProcedureFiles = None,
@@ -169,8 +188,17 @@ def evaluate(
     precision: PrecisionOption = "auto",
     as_json: Json = False,
 ) -> None:
-    """Measure retrieval on captions, or verification on procedures."""
+    """Measure retrieval on captions, spans on moments, or verification on procedures."""
     models: Sequence[str | None] = as_names(model) or [None]
+    if moments is not None:
+        if any((captions, dataset, annotations, procedures, split, query_bank, trec_run, plots)):
+            raise typer.BadParameter("--moments takes only --model, --plain, --features and --skip-missing")
+        score = collection(store, device, precision).evaluate_moments
+        reports = {
+            m: score(moments, model=m, plain=plain, features=features, skip_missing=skip_missing) for m in models
+        }
+        _say_moments(reports, as_json)
+        return
     if len(models) > 1 and (trec_run or plots):
         raise typer.BadParameter("--trec-run and --plots take one --model")
     if procedures and (trec_run or query_bank):

@@ -71,6 +71,9 @@ def demo(
 def search(
     words: Annotated[list[str] | None, Argument(metavar="[TEXT]", help="What to look for.")] = None,
     like: Annotated[str | None, Option(metavar="FILE", help="Search by a video, an image or a stored id.")] = None,
+    at: Annotated[
+        str | None, Option(metavar="START[-END]", help="With --like: only this moment of it, such as 1:05-1:12.")
+    ] = None,
     queries: Annotated[
         Path | None, Option(metavar="FILE", help="A query on each line, or a table with a query column.")
     ] = None,
@@ -80,7 +83,7 @@ def search(
     features: Features = "",
     folder: Folder = None,
     glob: Glob = None,
-    all_moments: Annotated[bool, Option("--all-moments", help="List every matching moment of a long video.")] = False,
+    all_moments: Annotated[bool, Option("--all-moments", help="List every matching moment of a video.")] = False,
     exact: Annotated[bool, Option("--exact", help="Score every video, bypassing an approximate index.")] = False,
     store: StoreOption = None,
     device: Device = "auto",
@@ -91,12 +94,14 @@ def search(
     text = " ".join(words) if words else None
     if sum(given is not None for given in (text, like, queries)) != 1:
         raise typer.BadParameter("give one of TEXT, --like FILE or --queries FILE")
+    if at is not None and like is None:
+        raise typer.BadParameter("--at goes with --like")
     videos = collection(store, device, precision)
     options = SearchOptions(
         k=k, model=model, plain=plain, features=features, folder=folder, glob=glob, all_moments=all_moments, exact=exact
     )
     if like is not None:
-        hits = videos.searcher.by_example(like, options)
+        hits = videos.searcher.by_example(like, options, at)
     else:
         from reelseek.search.query_bank import read_queries
 

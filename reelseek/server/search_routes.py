@@ -11,6 +11,7 @@ from fastapi import APIRouter, Depends, Query, Response, UploadFile
 from reelseek.api.collection import Collection
 from reelseek.core.errors import ReelseekError
 from reelseek.extract.on_demand import StoredId
+from reelseek.search.curves import curve_of
 from reelseek.search.hits import Hit
 from reelseek.search.options import LONGEST_QUERY, SearchOptions, as_texts
 from reelseek.server.uploads import saved
@@ -70,22 +71,22 @@ def search_routes(videos: Collection, model: str | None) -> APIRouter:
         return _as_json(searcher.by_text(as_texts(q), replace(options, model=model)))
 
     @router.get("/search/like", response_model=Hits)
-    def search_like(id: VideoId, options: Options) -> Response:
-        """Search by a stored video."""
-        return _as_json(searcher.by_example(stored(id), options))
+    def search_like(id: VideoId, options: Options, at: Pattern = None) -> Response:
+        """Search by a stored video, or by its moment `at`, such as `65-72` or `1:05`."""
+        return _as_json(searcher.by_example(stored(id), options, at or None))
 
     @router.post("/search/upload", response_model=Hits)
-    def search_upload(file: UploadFile, options: Options) -> Response:
+    def search_upload(file: UploadFile, options: Options, at: Pattern = None) -> Response:
         """Search by an uploaded video or image, sent as the form field `file`. It is not kept."""
         with saved([file]) as paths:
-            hits = searcher.by_example(paths[0], options)
+            hits = searcher.by_example(paths[0], options, at or None)
         return _as_json([replace(hit, query=file.filename or "upload") for hit in hits])
 
     @router.get("/match")
     def match(id: VideoId, q: Text) -> Match:
         """How well each moment of a video matches a query, and each feature's weight under a LAFF model."""
         scorer, key = searcher.text_pipeline(SearchOptions(model=model)).corpus, key_of(stored(id))
-        seconds, scores = scorer.curve(scorer.encode(as_texts(q))[0], key, 0, np.inf)
+        seconds, scores = curve_of(scorer, scorer.encode(as_texts(q))[0], key)
         cells = np.arange(0, len(seconds), len(seconds) // _MOST_STRIP_CELLS + 1)
         peaks = np.maximum.reduceat(scores, cells).tolist() if len(cells) else []
         if model is None:
