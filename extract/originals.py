@@ -1,0 +1,59 @@
+"""The file behind a stored video. A store may list any path, so a file counts only if it holds what was extracted."""
+
+from functools import lru_cache
+from pathlib import Path
+
+from reelseek.core.errors import ReelseekError
+from reelseek.extract.media.footage import Footage, named_errors
+from reelseek.extract.media.reading import open_source
+from reelseek.extract.sampling import Sampling
+from reelseek.extract.sources import content_fingerprint
+from reelseek.store.feature import Feature
+from reelseek.store.shard import Entry
+from reelseek.store.store import Store
+
+
+class Unavailable(ReelseekError):
+    """A video's file cannot be had. The message gives the path and the remedy."""
+
+
+def holdings_of(store: Store, video_id: str) -> list[tuple[Entry, Feature]]:
+    """A video's usable entries with their features, the one that knows most about the file first."""
+    entries = [(feature.get(video_id), feature) for feature in store.features()]
+    held = [(entry, feature) for entry, feature in entries if entry and entry.is_usable]
+    if not held:
+        raise Unavailable("No video with that id is in the store.")
+    return sorted(held, key=lambda pair: (not pair[0].video.fingerprint, not pair[0].video.path))
+
+
+def original_of(store: Store, video_id: str) -> Footage:
+    entry, feature = holdings_of(store, video_id)[0]
+    video, path = entry.video, Path(entry.video.path)
+    if not video.path:
+        raise Unavailable(f"'{video_id}' was imported as vectors, without a file.")
+    if not video.fingerprint:
+        raise Unavailable(f"Nothing ties '{path}' to the vectors of '{video_id}'. Import them again, or extract it.")
+    try:
+        status = path.stat()
+        matches = _fingerprint(path, (status.st_ino, status.st_size, status.st_ctime_ns)) == video.fingerprint
+    except OSError as error:
+        remedy = "Plug in its disk or, if it has moved, run reelseek extract on its new folder."
+        raise Unavailable(f"Cannot open '{path}': {error.strerror}. {remedy}") from error
+    if not matches:
+        raise Unavailable(f"'{path}' has changed since it was extracted. Run reelseek extract on it again.")
+    footage = Footage(path, feature.identity.sampling.get("folder_fps", Sampling.folder_fps), entry.duration_seconds)
+    return footage if footage.duration_seconds else measured(footage)
+
+
+@lru_cache(64)
+def measured(footage: Footage) -> Footage:
+    """The same, with its length counted as extraction counts it."""
+    with named_errors(footage):
+        timeline = open_source(footage.path, footage.folder_fps).timeline
+    return Footage(footage.path, footage.folder_fps, timeline.duration_seconds)
+
+
+@lru_cache(4096)
+def _fingerprint(path: Path, _stamp: object) -> int | None:
+    """Reading a pipe or a device might never end."""
+    return content_fingerprint(path) if path.is_file() or path.is_dir() else None
