@@ -68,7 +68,7 @@ def test_names_and_queries_stay_text(page):
 def test_a_format_that_browsers_cannot_play_gets_a_preview(page):
     page.goto("/#q=purple")
     page.locator(".card").first.click()
-    expect(page.locator("#player")).to_contain_text("silent preview")
+    expect(page.locator("#player")).to_contain_text("a preview")
     expect(page.locator("#player video")).to_have_js_property("videoWidth", 64)
 
 
@@ -99,4 +99,4 @@ def test_loading_and_error_states(page):
 
 def test_the_api_docs(page):
     page.goto("/docs")
-    expect(page.get_by_role("heading", name="GET /api/search", exact=True)).to_be_visible()
+    expect(page.locator("[data-path='/api/search']")).to_be_visible()

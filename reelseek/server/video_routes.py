@@ -1,30 +1,32 @@
-"""Routes that show stored videos. A file is reached only through its id."""
+"""Routes that show videos. A file is reached only through an id, and only if it is the video that was extracted."""
 
 import io
+import itertools
 import mimetypes
-import tempfile
-import threading
-from dataclasses import dataclass
+import unicodedata
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from pathlib import Path
 from typing import Annotated
 
-import numpy as np
-from fastapi import APIRouter, HTTPException, Query
-from fastapi.responses import FileResponse, Response
+from anyio import CapacityLimiter, to_thread
+from fastapi import APIRouter, HTTPException, Query, UploadFile
+from fastapi.responses import FileResponse, Response, StreamingResponse
 
-from reelseek.core.files import digest, stats_of
+from reelseek.core.errors import ReelseekError
 from reelseek.core.hardware import core_count
-from reelseek.core.names import VIDEO_SUFFIXES, suffix_of
-from reelseek.extract.media.preview import thumbnail, write_preview
-from reelseek.extract.sampling import Sampling
+from reelseek.extract.media.clips import preview_from
+from reelseek.extract.media.containers import is_video_file
+from reelseek.extract.media.footage import Footage, header_of
+from reelseek.extract.media.preview import still
+from reelseek.extract.originals import holdings_of, original_of
+from reelseek.server.uploads import KeptUploads
 from reelseek.store.feature import Feature
-from reelseek.store.shard import Entry, Status
+from reelseek.store.shard import Entry
 from reelseek.store.store import Store
 
-PREVIEW_SECONDS = 30
 _THUMBNAIL_HEIGHT = 240
-_PREVIEWS_KEPT = 32
+_MOST_IDS = 50
 _CACHED = {"Cache-Control": "private, max-age=300"}
 
 VideoId = Annotated[str, Query(max_length=4096, description="A stored video's id.")]
@@ -33,96 +35,133 @@ Seconds = Annotated[float, Query(ge=0, le=1e7, description="Seconds from the sta
 
 @dataclass(frozen=True)
 class VideoDetails:
-    """``has_file`` is false for vectors imported without one, and where the file is gone."""
+    """Without `has_file`, `trouble` says why. `media_type` is set where the file itself may suit a browser."""
 
     video_id: str
     duration_seconds: float
     status: str
     cause: str
-    has_file: bool
     features: list[str]
+    path: str | None = None
+    has_file: bool = False
+    trouble: str | None = None
+    fps: float | None = None
+    has_sound: bool = False
+    media_type: str | None = None
 
 
 def entry_of(store: Store, video_id: str) -> tuple[Entry, list[Feature]]:
     """A video's fullest entry, and the features that hold it."""
-    held = [(e, f) for f in store.features() if (e := f.get(video_id)) and e.status <= Status.PARTIAL]
-    if not held:
-        raise HTTPException(404, "No video with that id is in the store.")
-    held.sort(key=lambda pair: (not pair[0].video.fingerprint, not pair[0].video.path))
+    held = holdings_of(store, video_id)
     return held[0][0], [feature for _, feature in held]
 
 
-def _file_of(entry: Entry) -> Path | None:
-    """An imported table can name any path, and a link can be turned, so only what looks like the video is served."""
-    path = Path(entry.video.path)
-    if not entry.video.path or not path.exists():
-        return None
-    extracted = entry.video.fingerprint and path.resolve() == path
-    return path if extracted or (path.is_file() and suffix_of(path.resolve().name) in VIDEO_SUFFIXES) else None
+def _with_file(details: VideoDetails, footage: Footage) -> VideoDetails:
+    header = header_of(footage)
+    return replace(
+        details,
+        duration_seconds=footage.duration_seconds,
+        has_file=True,
+        fps=float(header.fps),
+        has_sound=header.has_sound,
+        media_type=header.media_type,
+    )
 
 
-def video_routes(store: Store) -> APIRouter:
-    router, decoding = APIRouter(), threading.Semaphore(core_count())
-    previews = tempfile.TemporaryDirectory(prefix="reelseek-previews-")
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFC", text).casefold()
 
-    def source(video_id: str) -> tuple[Path, int, float, float]:
-        """The file, its stamp, its frame rate if it is a folder, and the last time that can be shown."""
-        entry, features = entry_of(store, video_id)
-        if (path := _file_of(entry)) is None:
-            raise HTTPException(404, "That video's file is not available.")
-        folder_fps = features[0].identity.sampling.get("folder_fps", Sampling.folder_fps)
-        return path, path.stat().st_mtime_ns, folder_fps, entry.duration_seconds or np.inf
 
-    @lru_cache(1024)
-    def jpeg(path: Path, _stamp: int, seconds: float, folder_fps: float) -> bytes:
-        with decoding:
-            thumbnail(path, seconds, _THUMBNAIL_HEIGHT, folder_fps).save(buffer := io.BytesIO(), "jpeg", quality=82)
-        return buffer.getvalue()
+@lru_cache(1024)
+def _jpeg(footage: Footage, _stamp: int, seconds: float) -> bytes:
+    buffer = io.BytesIO()
+    still(footage, seconds, _THUMBNAIL_HEIGHT).save(buffer, "jpeg", quality=82)
+    return buffer.getvalue()
+
+
+def video_routes(store: Store, uploads: KeptUploads) -> APIRouter:
+    router = APIRouter(tags=["Videos"])
+    # Work that waits at a limiter holds none of the threads that searches need.
+    stills, previews = CapacityLimiter(core_count()), CapacityLimiter(max(core_count(), 2))
+
+    def footage_of(video_id: str) -> Footage:
+        return uploads.get(video_id) or original_of(store, video_id)
 
     @router.get("/videos")
     def videos(contains: Annotated[str, Query(max_length=500)] = "") -> list[str]:
-        """Up to 50 ids that hold some text."""
-        found: set[str] = set()
+        """Up to 50 ids that hold some text, in any letter case."""
+        found, wanted = set[str](), _folded(contains)
         for feature in store.features():
-            ids = feature.column("id", feature.usable).astype("S")
-            found.update(
-                name.decode() for name in ids[np.strings.find(ids, contains.encode(errors="replace")) >= 0][:50]
-            )
-        return sorted(found)[:50]
+            ids = (name.decode(errors="replace") for name in feature.column("id", feature.usable))
+            found.update(itertools.islice((name for name in ids if wanted in _folded(name)), _MOST_IDS))
+        return sorted(found)[:_MOST_IDS]
 
     @router.get("/video")
     def video(id: VideoId) -> VideoDetails:
-        """What the store knows of a video."""
+        """What the store knows of a video, and how it can be played."""
         entry, features = entry_of(store, id)
-        facts = entry.duration_seconds, entry.status.name.lower(), entry.cause, _file_of(entry) is not None
-        return VideoDetails(id, *facts, sorted(feature.name for feature in features))
+        details = VideoDetails(
+            video_id=id,
+            duration_seconds=entry.duration_seconds,
+            status=entry.status.name.lower(),
+            cause=entry.cause,
+            features=sorted(feature.name for feature in features),
+            path=entry.video.path.encode(errors="replace").decode() or None,
+        )
+        try:
+            return _with_file(details, original_of(store, id))
+        except ReelseekError as error:
+            return replace(details, trouble=str(error).encode(errors="replace").decode())
+
+    @router.get("/video/named")
+    def video_named(name: Annotated[str, Query(max_length=4096)]) -> VideoDetails:
+        """The same, by a file name, a stem or the end of a path, as on the command line."""
+        return video(store.video_names().resolve([name], where="the store", typed=True)[name])
+
+    @router.post("/uploads")
+    def keep(file: UploadFile) -> VideoDetails:
+        """Keep a video for a while. Its `video_id` then works with `thumbnail`, `stream` and `preview`."""
+        video_id = uploads.keep(file)
+        return _with_file(VideoDetails(video_id, 0, "uploaded", "", []), footage_of(video_id))
 
     @router.get("/thumbnail", response_class=Response)
-    def thumbnail_at(id: VideoId, t: Seconds = 0) -> Response:
+    async def thumbnail(id: VideoId, t: Seconds = 0) -> Response:
         """A JPEG of the moment `t`."""
-        path, stamp, folder_fps, last = source(id)
-        return Response(jpeg(path, stamp, round(min(t, last), 2), folder_fps), media_type="image/jpeg", headers=_CACHED)
+
+        def made() -> bytes:
+            footage = footage_of(id)
+            return _jpeg(footage, footage.path.stat().st_mtime_ns, min(t, footage.duration_seconds))
+
+        return Response(await to_thread.run_sync(made, limiter=stills), media_type="image/jpeg", headers=_CACHED)
 
     @router.get("/stream", response_class=FileResponse)
     def stream(id: VideoId) -> FileResponse:
         """The video's own file, with Range support."""
-        path = source(id)[0]
-        if path.is_dir():
-            raise HTTPException(415, "That video is a folder of frames. Ask for its preview.")
+        path = footage_of(id).path
+        if not is_video_file(path):
+            raise HTTPException(415, "That video is not a video file. Ask for its preview.")
         kind = mimetypes.guess_type(path.name)[0] or ""
         return FileResponse(path, media_type=kind if kind.startswith("video/") else "application/octet-stream")
 
-    @router.get("/preview", response_class=FileResponse)
-    def preview(id: VideoId, t: Seconds = 0) -> FileResponse:
-        """Thirty silent seconds from `t` as H.264, for formats that browsers cannot play."""
-        path, stamp, folder_fps, last = source(id)
-        clip = Path(previews.name, f"{digest([id, stamp, t])}.mp4")
-        with decoding:
-            if not clip.exists():
-                write_preview(path, clip, min(t, last), PREVIEW_SECONDS, folder_fps)
-                kept = stats_of(clip.parent.glob("*.mp4"))
-                for old in sorted(kept, key=lambda file: kept[file].st_mtime)[:-_PREVIEWS_KEPT]:
-                    old.unlink(missing_ok=True)
-        return FileResponse(clip, media_type="video/mp4", headers=_CACHED)
+    @router.get("/preview", response_class=Response)
+    async def preview(id: VideoId, t: Seconds = 0) -> Response:
+        """Thirty seconds from `t` as H.264 and AAC, sent while they are made, for formats that browsers cannot play."""
+
+        def made() -> Iterator[bytes]:
+            footage = footage_of(id)
+            yield from preview_from(footage, min(t, footage.duration_seconds))
+
+        parts = made()
+
+        async def next_part() -> bytes:
+            return await to_thread.run_sync(lambda: next(parts, b""), limiter=previews)
+
+        async def sent(part: bytes) -> AsyncIterator[bytes]:
+            while part:
+                yield part
+                part = await next_part()
+
+        # An error in making the first part can still be the answer.
+        return StreamingResponse(sent(await next_part()), media_type="video/mp4", headers=_CACHED)
 
     return router

@@ -71,7 +71,7 @@ export class Player {
   #preview(seconds) {
     this.#previewFrom = seconds;
     this.video.src = address("preview", { id: this.details.video_id, t: seconds });
-    this.note.textContent = "Your browser cannot play this format, so this is a silent preview.";
+    this.note.textContent = "Your browser cannot play this format, so this is a preview.";
   }
 
   #unavailable(reason) {
