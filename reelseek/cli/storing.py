@@ -94,8 +94,8 @@ def _report(outcome: "Outcome", store: "Store", as_json: bool) -> None:
     _say_passed_over(outcome.passed_over, store)
     if outcome.missing:
         say(
-            f"The files of {counted(outcome.missing, 'video')} are missing: {abridge(outcome.missing_videos)}. "
-            f"Their vectors stay until {store.command('remove --missing')}."
+            f"{counted(outcome.missing, 'video')} missing: {abridge(outcome.missing_videos)}. "
+            f"The vectors stay until {store.command('remove --missing')}."
         )
     return None
 
