@@ -12,9 +12,11 @@ dependencies:
   - pip
   - pip:
       - av>=19
+      - ctranslate2>=4.6
       - faiss-gpu>=1.15
       - fastapi>=0.115.3
       - fastapi-offline>=1.7.3
+      - faster-whisper>=1.2,<2
       - filelock>=3.13
       - ftfy>=6
       - h5py>=3.11
@@ -36,6 +38,7 @@ dependencies:
       - pyarrow>=16
       - python-calamine>=0.4
       - python-multipart>=0.0.18
+      - rapidfuzz>=3.9
       - ray>=2.50
       - regex>=2024
       - rich>=14.1
@@ -43,6 +46,7 @@ dependencies:
       - scikit-image>=0.24
       - scipy>=1.12
       - sentencepiece>=0.2
+      - tantivy>=0.27
       - timm>=1.0.17
       - tokenizers>=0.22
       - torch>=2.11,<2.15

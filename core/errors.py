@@ -12,7 +12,7 @@ def unknown(kind: str, name: str, known: Iterable[str], *, where: str = "") -> R
     """An error for a misspelt name, with the choices and the likeliest one."""
     choices = sorted(known)
     close = difflib.get_close_matches(name, choices, n=1)
-    listed = f" Available: {abridge(choices, 20)}." if choices else " There are none yet."
+    listed = f" Available: {abridge(choices, 30)}." if choices else " There are none yet."
     hint = f" Did you mean '{close[0]}'?" if close else ""
     return ReelseekError(f"No {kind} '{name}'{f' in {where}' if where else ''}.{listed}{hint}")
 

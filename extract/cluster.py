@@ -12,7 +12,7 @@ from typing import Any
 from reelseek.core.errors import ReelseekError, first_line
 from reelseek.core.hardware import Hardware, core_count
 from reelseek.extract.encoders.trust import trust_encoder
-from reelseek.extract.extractor import Extractor
+from reelseek.extract.extractors import Extractors
 from reelseek.extract.feature_settings import FeatureSettings
 from reelseek.extract.outcome import Outcome
 from reelseek.extract.pipeline import OnProgress
@@ -36,7 +36,7 @@ class _Actor:
             raise ReelseekError(f"A Ray node cannot see '{root}'. The store and videos must be on a shared disk.")
         for settings in features:
             trust_encoder(settings.spec)  # The driver has checked that its user named it.
-        self._extractor = Extractor(Store(root), features, hardware)
+        self._extractor = Extractors(Store(root), features, hardware)
 
     def run(self, work: Sequence[Work], revisions: dict[str, int] | None) -> Outcome:
         """``revisions`` marks a second attempt: videos committed since then are counted, not redone."""

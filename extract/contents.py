@@ -63,12 +63,14 @@ class Contents:
     def described(self, file: Video, like: Video) -> Video:
         """The record of a file that holds what ``like`` held. What that lacks is read from the file."""
         if like.checksum:
-            return replace(file, fingerprint=like.fingerprint, checksum=like.checksum, recorded=like.recorded)
+            return replace(like, id=file.id, path=file.path, size=file.size, mtime_ns=file.mtime_ns)
         from reelseek.extract.media.recorded import recorded_at
+        from reelseek.extract.media.subtitles import holds_text_tracks
 
         recorded = recorded_at(Path(file.path))
         date = recorded.isoformat(timespec="seconds") if recorded else ""
-        return replace(file, fingerprint=like.fingerprint, checksum=self.checksum(file), recorded=date)
+        file = replace(file, recorded=date, has_text_tracks=holds_text_tracks(Path(file.path)))
+        return replace(file, fingerprint=like.fingerprint, checksum=self.checksum(file))
 
 
 def _fingerprint(path: str) -> int | None:

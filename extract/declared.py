@@ -29,6 +29,8 @@ def declared_identity(store: Store, text: str, hardware: Hardware) -> tuple[str,
         if "=" in text or ":" in text:
             raise
         return checked_name("feature", text), Identity(0)
+    if spec.reads_text:
+        return name, Identity(0)  # Vectors may be called speech, as an audio model's are.
     trust_encoder(spec)
     if str(spec) in _KNOWN:
         dim, text_aligned = _KNOWN[str(spec)]

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from typing import Generic, Self, TypeVar
 
 from reelseek.core.errors import ReelseekError
-from reelseek.extract.decode_worker import Ended, Job, Message
+from reelseek.extract.decode_worker import AnyJob, Ended, Message
 
 HANG_SECONDS = 60
 _WORKER_CODE = "from reelseek.extract.decode_worker import main; main()"
@@ -45,7 +45,7 @@ class _Worker:
             start_new_session=True,
         )
 
-    def run(self, job: Job) -> Iterator[Message]:
+    def run(self, job: AnyJob) -> Iterator[Message]:
         if self._process.poll() is not None:
             self._restart()
         # A process that dies before its greeting may have been killed, so it gets a second chance.
@@ -99,11 +99,11 @@ class _Worker:
 
 
 class DecodePool(Generic[Tag]):
-    """Runs tagged jobs on worker processes. They wait while the reader is behind, so memory stays flat."""
+    """Runs tagged jobs on worker processes. Each waits once it is ``backlog`` messages ahead: memory stays flat."""
 
-    def __init__(self, jobs: Iterable[tuple[Tag, Job]], workers: int) -> None:
+    def __init__(self, jobs: Iterable[tuple[Tag, AnyJob]], workers: int, backlog: int = 32) -> None:
         self._jobs, self._taking = iter(jobs), threading.Lock()
-        self._messages: queue.Queue[tuple[Tag, Message] | Exception | None] = queue.Queue(32 * workers)
+        self._messages: queue.Queue[tuple[Tag, Message] | Exception | None] = queue.Queue(backlog * workers)
         self._closed = threading.Event()
         self._workers = [_Worker() for _ in range(workers)]
         self._threads = [threading.Thread(target=self._serve, args=[w], daemon=True) for w in self._workers]

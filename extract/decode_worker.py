@@ -4,24 +4,35 @@ import os
 import pickle
 import sys
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
 
 from reelseek.core.arrays import Array
 from reelseek.core.errors import first_line
 from reelseek.extract.media.containers import may_pass
-from reelseek.extract.media.reading import Request, cameras_of, open_source, read_cameras
+from reelseek.extract.media.reading import Request, Source, cameras_of, open_source, read_cameras
 from reelseek.extract.media.video_file import VideoFile
 from reelseek.extract.sources import content_checksum, content_fingerprint
+from reelseek.store.shard import Video
 
 FRESH_EVERY_ROWS = 32
 """Rows at multiples of this are always encoded, so a run resumed at one gives the same vectors."""
 
 _REPEAT_MEAN_LEVELS = 0.25
 _REPEAT_PEAK_LEVELS = 8
+
+
+class AnyJob(Protocol):
+    """Work on one file. It is pickled, as is all that it sends."""
+
+    @property
+    def path(self) -> str: ...
+
+    def run(self, send: Callable[[Any], None], tick: Callable[[], None]) -> "Ended": ...
 
 
 @dataclass(frozen=True)
@@ -34,6 +45,9 @@ class Job:
     threads: int = 1
     gpu: str | None = None
 
+    def run(self, send: Callable[[Any], None], tick: Callable[[], None]) -> "Ended":
+        return decode(self, send, tick)
+
 
 @dataclass(frozen=True)
 class Opened:
@@ -41,6 +55,16 @@ class Opened:
     fingerprint: int
     checksum: int
     recorded: str
+    has_text_tracks: bool
+
+    def described(self, video: Video) -> Video:
+        return replace(
+            video,
+            fingerprint=self.fingerprint,
+            checksum=self.checksum,
+            recorded=self.recorded,
+            has_text_tracks=self.has_text_tracks,
+        )
 
 
 @dataclass(frozen=True)
@@ -76,17 +100,24 @@ def _is_special(path: Path) -> bool:
     return path.exists() and not (path.is_file() or path.is_dir())
 
 
+def opened(path: Path, cameras: Sequence[tuple[Source, float]], tick: Callable[[], None]) -> Opened:
+    main = cameras[0][0]
+    recorded = main.recorded if isinstance(main, VideoFile) else None
+    return Opened(
+        duration_seconds=max(delay + camera.timeline.duration_seconds for camera, delay in cameras),
+        fingerprint=content_fingerprint(path),
+        checksum=content_checksum(path, tick),
+        recorded=recorded.isoformat(timespec="seconds") if recorded else "",
+        has_text_tracks=isinstance(main, VideoFile) and main.has_text_tracks,
+    )
+
+
 def decode(job: Job, send: Callable[[Message], None], tick: Callable[[], None]) -> Ended:
     path = Path(job.path)
-    if _is_special(path):
-        return Ended("not a regular file")
     folder_fps = next(iter(job.requests.values())).sampling.folder_fps
     source = open_source(path, folder_fps, threads=job.threads, gpu=job.gpu, tick=tick)
     cameras = cameras_of(source)
-    duration_seconds = max(delay + camera.timeline.duration_seconds for camera, delay in cameras)
-    recorded = source.recorded if isinstance(source, VideoFile) else None
-    date = recorded.isoformat(timespec="seconds") if recorded else ""
-    send(Opened(duration_seconds, content_fingerprint(path), content_checksum(path, tick), date))
+    send(opened(path, cameras, tick))
     encoded: dict[str, Array] = {}
     rows = {name: request.first_row for name, request in job.requests.items()}
     for name, seconds, pixels in read_cameras(cameras, job.requests, scale_early=job.shortcuts):
@@ -99,14 +130,16 @@ def decode(job: Job, send: Callable[[Message], None], tick: Callable[[], None]) 
     return Ended(next((camera.damage for camera, _ in cameras if camera.damage), ""))
 
 
-def _guarded(job: Job, send: Callable[[Message], None], tick: Callable[[], None]) -> Ended:
+def _guarded(job: AnyJob, send: Callable[[Message], None], tick: Callable[[], None]) -> Ended:
     """After any trouble the file is read again, since a disk that has gone looks like a file cut short."""
+    if _is_special(Path(job.path)):
+        return Ended("not a regular file")
     try:
-        ended = decode(job, send, tick)
+        ended = job.run(send, tick)
     except Exception as error:
         ended = Ended(getattr(error, "strerror", None) or first_line(error), passing=may_pass(error))
     try:
-        if ended.cause and not _is_special(Path(job.path)):
+        if ended.cause:
             content_fingerprint(Path(job.path))
     except OSError as error:
         return Ended(error.strerror or first_line(error), passing=True)

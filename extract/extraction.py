@@ -3,21 +3,22 @@
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from reelseek.core.errors import ReelseekError
 from reelseek.core.hardware import Hardware
 from reelseek.core.progress import task
-from reelseek.extract.feature_settings import FeatureSettings, settle_features
+from reelseek.extract.extractors import Extractors
+from reelseek.extract.feature_settings import SUBTITLES, FeatureSettings, settle_features
 from reelseek.extract.outcome import Outcome
-from reelseek.extract.planning import Plan, Work, plan, withdraw_outdated
+from reelseek.extract.planning import Plan, Work, plan, plan_subtitles, withdraw_outdated
 from reelseek.extract.sources import Found
 from reelseek.store.library import open_claims
 from reelseek.store.store import Store
 
 if TYPE_CHECKING:
     from reelseek.extract.cluster import Cluster
-    from reelseek.extract.extractor import Extractor
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +52,7 @@ class Extraction:
     def __init__(self, store: Store, options: ExtractOptions, hardware: Hardware) -> None:
         self.store, self.options, self.hardware = store, options, hardware
         self.features = settle_features(store, options.features, options.sampling)
-        self._extractors: dict[tuple[str, ...], Extractor] = {}
+        self._extractors: dict[tuple[str, ...], Extractors] = {}
 
     def run(self, found: Sequence[Found], named: Collection[str] = ()) -> tuple[Outcome, Plan]:
         """Extract what the store lacks of some files. Those ``named`` are taken even if they were removed."""
@@ -63,7 +64,24 @@ class Extraction:
             with self.store.lock("planning"):
                 open_claims(self.store)  # Deletes this run's, which are now met.
         withdraw_outdated(self.store, planned)
+        if SUBTITLES.name not in names:
+            self._read_subtitles(found, planned, outcome)
         return outcome, planned
+
+    def _read_subtitles(self, found: Sequence[Found], planned: Plan, outcome: Outcome) -> None:
+        """It needs no model, so it is done here even if the rest ran on Ray."""
+        store, name = self.store, SUBTITLES.name
+        if name in store.all_names() and store.identity(name).encoder != str(SUBTITLES.spec):
+            return  # The user has given the name to something else.
+        work = plan_subtitles(store, found, planned, name, retry=self.options.retry)
+        if work:
+            from reelseek.extract.words.text_extractor import TextExtractor
+
+            counted = {item.video.id for item in planned.work}
+            outcome.skipped -= len({item.video.id for item in work} - counted)
+            with task("Reading subtitles", len(work), "videos") as advance:
+                count = partial(outcome.count_text, name, counted)
+                TextExtractor(store, SUBTITLES, self.hardware).run(work, count, lambda share: advance(share, ""))
 
     def _encode(self, work: Sequence[Work], outcome: Outcome) -> None:
         needed = {name for item in work for name in item.features}
@@ -74,19 +92,17 @@ class Extraction:
             def on_progress(share: float, rows: int) -> None:
                 nonlocal rows_read
                 rows_read += rows
-                advance(share, f"{rows_read / (time.monotonic() - started):,.0f} frames/s")
+                advance(share, f"{rows_read / (time.monotonic() - started):,.0f} frames/s" if rows_read else "")
 
             outcome.absorb(runner.run(work, on_progress))
         outcome.seconds = time.monotonic() - started
 
-    def _runner(self, features: Sequence[FeatureSettings]) -> "Cluster | Extractor":
+    def _runner(self, features: Sequence[FeatureSettings]) -> "Cluster | Extractors":
         if self.options.ray:
             from reelseek.extract.cluster import Cluster
 
             return Cluster(self.options.ray, self.store, features, self.hardware)
-        from reelseek.extract.extractor import Extractor
-
         names = tuple(settings.name for settings in features)
         if names not in self._extractors:
-            self._extractors = {names: Extractor(self.store, features, self.hardware)}
+            self._extractors = {names: Extractors(self.store, features, self.hardware)}
         return self._extractors[names]

@@ -19,9 +19,7 @@ from reelseek.extract.track import Track
 from reelseek.store.feature import Identity
 from reelseek.store.shard import Entry, Video
 from reelseek.store.store import Store
-from reelseek.store.writer import ShardWriter
-
-COMMIT_EVERY_SECONDS = 20.0
+from reelseek.store.writer import COMMIT_EVERY_SECONDS, ShardWriter
 
 
 def identity_of(settings: FeatureSettings, loaded: LoadedEncoder) -> Identity:

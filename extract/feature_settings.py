@@ -8,7 +8,7 @@ from reelseek.core.errors import ReelseekError
 from reelseek.extract.encoders.spec import TUNED_WEIGHTS, Spec, parse_feature
 from reelseek.extract.encoders.trust import trust_encoder
 from reelseek.extract.sampling import Sampling
-from reelseek.store.feature import Identity
+from reelseek.store.feature import Identity, TextIdentity
 from reelseek.store.models import read_record, weights_file
 from reelseek.store.store import Store, check_same_identity
 
@@ -25,6 +25,10 @@ class FeatureSettings:
     sampling: Sampling
 
 
+SUBTITLES = FeatureSettings("subtitles", Spec("subtitles", "ffmpeg"), Sampling())
+"""Read at every run, though never named, from the videos that have any."""
+
+
 def settle_features(store: Store, features: Sequence[str | type], sampling: Mapping[str, Any]) -> list[FeatureSettings]:
     """With no features named, keep up those that the store has, or start with the defaults.
 
@@ -34,9 +38,10 @@ def settle_features(store: Store, features: Sequence[str | type], sampling: Mapp
     """
     if "fps" in sampling and "frames" in sampling:
         raise ReelseekError("Give --fps or --frames, not both.")
-    stored = {name: store.identity(name) for name in store.feature_names()}
+    stored = {name: store.identity(name) for name in store.all_names()}
     named = [each if isinstance(each, str) else f"python:{each.__module__}:{each.__name__}" for each in features]
-    texts = named or [name for name, identity in stored.items() if identity.encoder] or DEFAULT_FEATURES
+    kept_up = [name for name, identity in stored.items() if identity.encoder and name != SUBTITLES.name]
+    texts = named or kept_up or DEFAULT_FEATURES
     settled: dict[str, FeatureSettings] = {}
     for text in texts:
         name, spec = _encoder_of(store, text)
@@ -46,11 +51,12 @@ def settle_features(store: Store, features: Sequence[str | type], sampling: Mapp
         given = {field: value for field, value in sampling.items() if not (keeps_its_rate and field in _RATES)}
         settings = FeatureSettings(name, spec, _sampling_of(text, recorded, given))
         if recorded:
-            wanted = replace(recorded, encoder=str(spec), sampling=settings.sampling.as_stored())
+            wanted = Identity(recorded.dim, str(spec), sampling=settings.sampling.as_stored())
+            wanted = TextIdentity(encoder=str(spec)) if spec.reads_text else wanted
             check_same_identity(name, recorded, wanted)
         if settled.setdefault(name, settings) != settings:
             raise ReelseekError(f"Two encoders are both named '{name}'. Name them apart, as in NAME=ENCODER.")
-    if len({settings.sampling.folder_fps for settings in settled.values()}) > 1:
+    if len({settings.sampling.folder_fps for settings in settled.values() if not settings.spec.reads_text}) > 1:
         raise ReelseekError("These features differ in --folder-fps, so extract them one at a time.")
     return list(settled.values())
 
@@ -73,7 +79,7 @@ def stored_sampling(name: str, identity: Identity) -> Sampling:
 
 
 def _encoder_of(store: Store, text: str) -> tuple[str, Spec]:
-    if text in store.feature_names():
+    if text in store.all_names():
         if not (encoder := store.identity(text).encoder):
             raise ReelseekError(f"Feature '{text}' was imported, and the store knows no encoder for it.")
         return text, Spec.parse(encoder)

@@ -160,6 +160,6 @@ class _Identifier:
 
 
 def _without_vectors(store: Store) -> set[str]:
-    features = store.features()
+    features = store.all_features()
     failed = {each for feature in features for each in feature.ids(np.flatnonzero(feature.statuses == Status.FAILED))}
     return {each for each in failed if not any(feature.has_vectors(each) for feature in features)}

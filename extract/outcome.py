@@ -16,6 +16,7 @@ class Outcome:
         seconds: Time spent extracting, after the models had loaded.
         missing: Stored videos whose files have gone from the sources. ``missing_videos`` has their ids.
         passed_over: How many files were not taken for videos, by reason.
+        words: For each text feature, in how many videos it found any.
     """
 
     done: int = 0
@@ -29,6 +30,7 @@ class Outcome:
     problems: list[Problem] = field(default_factory=list)
     missing_videos: list[str] = field(default_factory=list)
     passed_over: dict[str, int] = field(default_factory=dict)
+    words: dict[str, int] = field(default_factory=dict)
 
     def count(self, entries: Sequence[Entry]) -> None:
         """Count one video by the worst of its features' entries."""
@@ -43,6 +45,20 @@ class Outcome:
         if worst.status != Status.DONE:
             self.problems.append(Problem(worst.video.id, worst.video.path, worst.status.name.lower(), worst.cause))
 
+    def count_text(self, feature: str, counted: set[str], entry: Entry) -> None:
+        """A video that is among the ``counted`` has other features, so trouble with its text only makes it partial."""
+        video = entry.video
+        if len(entry.text):
+            self.words[feature] = self.words.get(feature, 0) + 1
+        if video.id not in counted:
+            counted.add(video.id)
+            self.count([entry])
+        elif entry.status != Status.DONE and all(problem.video_id != video.id for problem in self.problems):
+            self.partial += 1
+            self.problems.append(Problem(video.id, video.path, "partial", entry.cause))
+
     def absorb(self, other: "Outcome") -> None:
+        for feature, videos in other.words.items():
+            self.words[feature] = self.words.get(feature, 0) + videos
         for name in ("done", "failed", "partial", "frames", "problems"):
             setattr(self, name, getattr(self, name) + getattr(other, name))

@@ -89,9 +89,7 @@ class Pipeline:
     def _take(self, video: InFlight, message: Message) -> None:
         if isinstance(message, Opened):
             video.duration_seconds = message.duration_seconds
-            video.video = replace(
-                video.video, fingerprint=message.fingerprint, checksum=message.checksum, recorded=message.recorded
-            )
+            video.video = message.described(video.video)
             self.reading.add(video)
         elif isinstance(message, Ended):
             video.ended = message

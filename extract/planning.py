@@ -12,6 +12,7 @@ from reelseek.core.progress import task
 from reelseek.extract.contents import Contents, Twins, same_content, same_stamp
 from reelseek.extract.ids import Identified, identify
 from reelseek.extract.sources import Found
+from reelseek.extract.words.subtitle_files import SubtitleFile, stamp_of
 from reelseek.store.feature import Feature
 from reelseek.store.library import PassedOver, read_checksums, write_checksums
 from reelseek.store.removals import Removal, record_removals
@@ -26,6 +27,7 @@ class Work:
 
     video: Video
     features: tuple[str, ...]
+    subtitle_files: tuple[SubtitleFile, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Plan:
     Attributes:
         unseen: The stored videos that the scan did not find.
         outdated: By feature, the videos whose files may have changed but that this run does not redo.
+        videos: All that are this run's to look after.
     """
 
     work: list[Work]
@@ -43,6 +46,7 @@ class Plan:
     passed_over: list[PassedOver] = field(default_factory=list)
     unseen: list[Video] = field(default_factory=list)
     outdated: dict[str, list[Video]] = field(default_factory=dict)
+    videos: list[Video] = field(default_factory=list)
 
 
 def plan(
@@ -64,7 +68,7 @@ def plan(
     with store.lock("planning"):
         contents = Contents(read_checksums(store))
         scan = identify(store, found, named, contents)
-        holdings = {feature.name: _Holdings(feature, contents) for feature in store.features()}
+        holdings = {feature.name: _Holdings(feature, contents) for feature in store.all_features()}
         record_removals(store, {old: Removal(renamed_to=new) for old, new in scan.renamed.items()})
         for held in holdings.values():
             held.keep_what_fits(scan)
@@ -75,19 +79,44 @@ def plan(
     unseen = [video for video in scan.stored.values() if video.id not in seen]
     if part[1] > 1:
         videos = [video for video in videos if hash64(os.fsencode(video.path)) % part[1] == part[0]]
-    work = []
+    work, subtitle_files = [], _subtitle_files(found)
     for video in videos:
-        lacking = [name for name in features if name not in holdings or not holdings[name].is_current(video, retry)]
+        files = subtitle_files.get(video.path, ())
+        lacking = [name for name in features if name not in holdings or holdings[name].lacks(video, files, retry)]
         if lacking:
-            work.append(Work(video, tuple(lacking)))
+            work.append(Work(video, tuple(lacking), files))
     moved = set().union(*(held.moved for held in holdings.values())) & {video.id for video in videos}
     outdated = {name: held.outdated(videos) for name, held in holdings.items() if name not in features}
-    return Plan(work, len(videos) - len(work), len(moved), scan.passed_over, unseen, outdated)
+    return Plan(work, len(videos) - len(work), len(moved), scan.passed_over, unseen, outdated, videos)
+
+
+def _subtitle_files(found: Sequence[Found]) -> dict[str, tuple[SubtitleFile, ...]]:
+    return {file.path: file.subtitle_files for file in found if file.subtitle_files}
+
+
+def plan_subtitles(store: Store, found: Sequence[Found], planned: Plan, name: str, *, retry: bool) -> list[Work]:
+    """The videos whose subtitles are new or changed. The other features, once extracted, tell which files hold any."""
+    features, subtitle_files = store.all_features(), _subtitle_files(found)
+    held = next((_Holdings(feature, Contents({})) for feature in features if feature.name == name), None)
+    with_tracks = {
+        each for feature in features for each in feature.ids(np.flatnonzero(feature.column("has_text_tracks")))
+    }
+    work = []
+    for video in planned.videos if held or with_tracks or subtitle_files else ():
+        files = subtitle_files.get(video.path, ())
+        # Subtitles that were imported rest on no file, and are not replaced unasked.
+        if held and held.has(video.id):
+            is_due = held.rests_on_subtitles(video.id) and held.lacks(video, files, retry)
+        else:
+            is_due = (files or video.id in with_tracks) and any(feature.has_vectors(video.id) for feature in features)
+        if is_due:
+            work.append(Work(video, (name,), files))
+    return work
 
 
 def withdraw_outdated(store: Store, planned: Plan) -> None:
     """Once a changed file has good new rows, those of what it used to show must not be found under its name."""
-    features = {feature.name: feature for feature in store.features()}
+    features = {feature.name: feature for feature in store.all_features()}
     redone = [feature for name, feature in features.items() if name not in planned.outdated]
     for name in planned.outdated.keys() & features.keys():
         with ShardWriter(features[name]) as writer:
@@ -110,6 +139,19 @@ class _Holdings:
         self._troubled = set(feature.ids(np.flatnonzero(feature.statuses != Status.DONE)))
         self._adopted: dict[str, Status] = {}
         self.moved: set[str] = set()
+        stamps = feature.column("subtitles_stamp").tolist() if feature.identity.is_text else []
+        self._subtitles_stamps = dict(zip(self._videos, stamps, strict=False))
+
+    def has(self, video_id: str) -> bool:
+        return video_id in self._videos
+
+    def rests_on_subtitles(self, video_id: str) -> bool:
+        return bool(self._subtitles_stamps.get(video_id))
+
+    def lacks(self, video: Video, subtitle_files: Sequence[SubtitleFile], retry: bool) -> bool:
+        if self.rests_on_subtitles(video.id) and self._subtitles_stamps[video.id] != stamp_of(subtitle_files):
+            return True
+        return not self.is_current(video, retry)
 
     def is_current(self, video: Video, retry: bool = False) -> bool:
         if video.id in self._adopted:
@@ -168,3 +210,4 @@ class _Holdings:
         if entry.video.id in (file.id, former_id.get(file.id)) and entry.video.path != file.path:
             self.moved.add(file.id)
         self._adopted[file.id] = entry.status
+        self._subtitles_stamps[file.id] = entry.subtitles_stamp

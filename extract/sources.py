@@ -4,7 +4,8 @@ import os
 import stat
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
 from reelseek.core.errors import ReelseekError, abridge
@@ -14,6 +15,7 @@ from reelseek.core.tables import read_list
 from reelseek.extract import frame_folders
 from reelseek.extract.file_kinds import Reason, is_animation, why_not_a_video, why_not_enter
 from reelseek.extract.frame_folders import frame_files, frame_names, is_image
+from reelseek.extract.words.subtitle_files import SubtitleFile, is_subtitle_name, subtitles_among
 from reelseek.store.library import PassedOver, count_by_reason
 
 _LIST_SUFFIXES = ("txt", "lst", "list", "csv", "tsv", "json", "jsonl", "ndjson", "parquet", "xlsx")
@@ -30,6 +32,7 @@ class Found:
     path: str
     size: int
     mtime_ns: int
+    subtitle_files: tuple[SubtitleFile, ...] = ()
 
 
 @dataclass
@@ -54,17 +57,28 @@ def survey(sources: Sequence[PathLike], *, lenient: bool = False) -> Survey:
     """
     found: dict[str, Found] = {}
     passed_over: dict[PassedOver, None] = {}
+    subtitles_in = cache(_subtitles_in)
     for source in (Path(source).expanduser() for source in sources):
         if not source.exists():
             raise ReelseekError(f"No such file or folder: '{source}'.")
         is_list = not source.is_dir() and suffix_of(source.name) in _LIST_SUFFIXES
         scan = _Scan()
         for name, path in _listed(source, lenient) if is_list else [("" if source.is_dir() else source.name, source)]:
-            scan.add(name, str(path.resolve()))
+            scan.add(name, str(path.resolve()), subtitles_in(path.absolute().parent).get(path.name, ()))
         for video in scan.found:
             found.setdefault(video.path, video)
         passed_over |= dict.fromkeys(scan.passed_over)
     return Survey(list(found.values()), [each for each in passed_over if each.path not in found])
+
+
+def _subtitles_in(folder: Path) -> dict[str, tuple[SubtitleFile, ...]]:
+    """For videos that are named one by one, and whose folder no scan lists."""
+    try:
+        names = [item.name for item in os.scandir(folder)]
+    except OSError:
+        return {}
+    others = (name for name in names if not is_subtitle_name(name))
+    return subtitles_among(others, (str(folder / name) for name in names if is_subtitle_name(name)))
 
 
 def find_videos(sources: Sequence[PathLike]) -> list[Found]:
@@ -116,9 +130,9 @@ class _Scan:
         self.passed_over: list[PassedOver] = []
         self._visited: set[str] = set()
 
-    def add(self, name: str, path: str) -> None:
+    def add(self, name: str, path: str, subtitle_files: tuple[SubtitleFile, ...]) -> None:
         if not Path(path).is_dir():
-            self.found.append(_stamped(name, path))
+            self.found.append(replace(_stamped(name, path), subtitle_files=subtitle_files))
             return
         start = len(self.found)
         images = self._walk(path, f"{name}/" if name else "")
@@ -139,7 +153,7 @@ class _Scan:
         except OSError:
             self.found.append(Found(prefix.rstrip("/") or Path(folder).name, folder, -1, 0))
             return None
-        image_paths, others, below, has_videos = {}, [], [], False
+        image_paths, others, below, videos = {}, [], [], {}
         for item in items:
             path = os.path.realpath(item.path) if item.is_symlink() else item.path
             if os.path.isdir(path) if item.is_symlink() else item.is_dir():  # noqa: PTH112
@@ -157,15 +171,23 @@ class _Scan:
             elif reason:
                 self.passed_over.append(PassedOver(item.path, reason.value))
             else:
-                has_videos = True
+                videos[item.name] = len(self.found)
                 self.found.append(_stamped(prefix + item.name, path))
-        self._pass_over_files(folder, others, Reason.OTHER)
+        self._pass_over_files(folder, self._take_subtitles(videos, others), Reason.OTHER)
         self._judge(below)
-        images = _Images(folder, prefix, image_paths, [] if has_videos else frame_names(list(image_paths)))
+        images = _Images(folder, prefix, image_paths, [] if videos else frame_names(list(image_paths)))
         if images.frames and not is_animation(image_paths[images.frames[0]]):
             return images
         self._take_animations(images)
         return None
+
+    def _take_subtitles(self, videos: dict[str, int], others: Sequence[str]) -> list[str]:
+        """Give a folder's videos, whose places in ``found`` are given by name, their subtitles. Returns the rest."""
+        taken = set[str]()
+        for name, files in subtitles_among(videos, others).items():
+            self.found[videos[name]] = replace(self.found[videos[name]], subtitle_files=files)
+            taken.update(file.path for file in files)
+        return [path for path in others if path not in taken]
 
     def _judge(self, siblings: Sequence[_Images]) -> None:
         """Take the folders that clearly hold frames. In a data set, a sample speaks for all that are named alike."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from reelseek.core.arrays import Array, groups_of
 from reelseek.core.files import stats_of
-from reelseek.store.leftovers import clear_leftovers
+from reelseek.store.leftovers import clear_leftovers, delete
 from reelseek.store.removals import Removal, record_removals
 from reelseek.store.shard import DamagedShardError, Entry, Shard, Status, is_intact
 from reelseek.store.store import Store
@@ -47,7 +47,7 @@ def compact(store: Store) -> CompactReport:
 
     with store.lock("maintenance"):
         before = sizes()
-        for name in store.feature_names():
+        for name in store.all_names():
             shards = _survey(store, name)
             wasteful = [shard for shard in shards if len(shard.live) < shard.rows or shard.needs_h5py]
             small = [shard for shard in shards if shard.size < SHARD_BYTES // 2]
@@ -64,7 +64,7 @@ def tidy(store: Store) -> None:
 
     try:
         with suppress(Timeout), store.lock("maintenance").acquire(blocking=False):
-            for name in store.feature_names():
+            for name in store.all_names():
                 shards = _survey(store, name)
                 mostly_dead = [shard for shard in shards if 2 * (len(shard.live) + len(shard.tombstones)) < shard.rows]
                 small = [shard for shard in shards if shard.size < SHARD_BYTES // 8]
@@ -94,6 +94,8 @@ def _rewrite(store: Store, name: str, chosen: list[_Survey], *, drop_tombstones:
         if not is_intact(shard.path):
             raise DamagedShardError(shard.path)
     store.release()
+    if any(len(shard.live) < shard.rows for shard in shards) and store.owns(store.word_index_folder(name)):
+        delete(store.word_index_folder(name))  # It has the words of the entries that are about to go.
     # Tombstones go to shards of their own, deleted last, or a kill would bring back the videos that they hide.
     with ShardWriter(store.empty_feature(name)) as guard:
         former_ids = [_copy(shard.path, shard.tombstones, guard) for shard in shards if len(shard.tombstones)]

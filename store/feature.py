@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from reelseek.core.errors import ReelseekError
 from reelseek.core.files import digest
 from reelseek.core.names import VideoNames
 from reelseek.store.shard import Entry, Shard, Status, Video, key_of
+from reelseek.store.timed_text import TimedText
 
 if TYPE_CHECKING:
     from reelseek.store.store import Store
@@ -29,6 +30,8 @@ class Identity:
         text_aligned: Whether the encoder also maps text into the same space.
     """
 
+    is_text: ClassVar[bool] = False
+
     dim: int
     encoder: str = ""
     weights: str = ""
@@ -41,7 +44,7 @@ class Identity:
         kinds = {"dim": int, "encoder": str, "weights": str, "text_aligned": bool, "framing": dict, "sampling": dict}
         given: dict[str, Any] = {"dim": None} | (value if isinstance(value, dict) else {})
         odd = [name for name, each in given.items() if type(each) is not kinds.get(name)]
-        if odd or given["dim"] < 1:
+        if odd or (given["dim"] != 0 if cls.is_text else given["dim"] < 1):
             raise ReelseekError(f"'{source}' is not as reelseek writes it: see its '{odd[0] if odd else 'dim'}'.")
         return cls(**given)
 
@@ -60,6 +63,15 @@ class Identity:
             rows = frames[start : start + 4096]
             total += (unit(rows) if self.text_aligned else rows).sum(0, dtype=np.float64)
         return total / len(frames)
+
+
+@dataclass(frozen=True)
+class TextIdentity(Identity):
+    """What made a text feature, whose rows are cues and have no vectors."""
+
+    is_text: ClassVar[bool] = True
+
+    dim: int = 0
 
 
 def shard_names(folder: Path) -> list[str]:
@@ -182,7 +194,8 @@ class Feature:
         """Every video's id and what is known of its file."""
         numbers = [self.column(name).tolist() for name in ("size", "mtime_ns", "fingerprint", "checksum")]
         dates = [text.decode(errors="replace") for text in self.column("recorded").tolist()]
-        return list(map(Video, self.ids(), self.paths(), *numbers, dates))
+        has_text_tracks = self.column("has_text_tracks").astype(bool).tolist()
+        return list(map(Video, self.ids(), self.paths(), *numbers, dates, has_text_tracks))
 
     def unfinished_file(self, video: Video) -> Path:
         """Where a run keeps the rows so far of a long video."""
@@ -202,7 +215,7 @@ class Feature:
 
     def _other_ids(self) -> dict[str, str]:
         others = self.store.former_ids()
-        for feature in self.store.features():
+        for feature in self.store.all_features():
             lacking = np.flatnonzero(self.find(feature.keys) < 0)
             others.update(dict.fromkeys(feature.ids(lacking), ""))
         return others
@@ -232,6 +245,9 @@ class Feature:
         if rows.start == rows.stop:
             return shard.pooled[row : row + 1], np.zeros(1)
         return shard.frames[rows], shard.seconds[rows]
+
+    def text(self, position: int) -> TimedText:
+        return self.shards[self.shard_of[position]].text_of(self.row_of[position])
 
 
 def keys_of(ids: Sequence[str]) -> Array:

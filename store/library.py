@@ -106,7 +106,7 @@ def claim_ids(store: Store, ids: Mapping[str, str]) -> None:
 def open_claims(store: Store) -> dict[str, str]:
     """Ids by path that some run has planned but not yet stored. Claims with nothing left to hold are deleted."""
     files = list(store.claims_folder.glob("*.json")) if store.owns(store.claims_folder) else []
-    stored = {video_id for feature in store.features() for video_id in feature.ids()} if files else set()
+    stored = {video_id for feature in store.all_features() for video_id in feature.ids()} if files else set()
     claims: dict[str, str] = {}
     for file in files:
         unmet = {path: each for path, each in read_json(file).items() if each not in stored and Path(path).exists()}

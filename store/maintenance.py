@@ -55,7 +55,7 @@ def forget_source(store: Store, source: PathLike) -> None:
 
 def _ids_to_remove(store: Store, names: Sequence[PathLike]) -> list[str]:
     """The videos that some names mean, or an error if any of them leaves a doubt."""
-    ids, features = [], store.features()
+    ids, features = [], store.all_features()
     for name, video_id in zip(names, ids_named(store, names), strict=True):
         if video_id is None and Path(name).is_dir():
             video_id = store.video_names().resolve([str(name)], where="the store", typed=True)[str(name)]
@@ -80,7 +80,7 @@ def _missing_videos(store: Store) -> list[Video]:
 
 def _remove_ids(store: Store, ids: Iterable[str], keep_out: set[str]) -> None:
     """Remove videos from every feature. Later scans pass over the files of those to ``keep_out``."""
-    features = store.features()
+    features = store.all_features()
     revision = max([time.time_ns(), *(feature.last_revision + 1 for feature in features)])
     removals = {}
     for video_id in ids:
@@ -88,7 +88,7 @@ def _remove_ids(store: Store, ids: Iterable[str], keep_out: set[str]) -> None:
         files = [video for video in held if video.path and video_id in keep_out]
         removals[video_id] = Removal(revision, max(files, key=lambda video: video.mtime_ns, default=None))
     record_removals(store, removals)
-    for name in store.feature_names():
+    for name in store.all_names():
         _hide(store, name, removals)
 
 
@@ -102,8 +102,8 @@ def _hide(store: Store, name: str, removals: dict[str, Removal]) -> None:
 
 def remove_feature(store: Store, name: str) -> int:
     """Delete a whole feature, even one that cannot be opened, and its indexes. Returns how many videos it held."""
-    if name not in store.feature_names():
-        raise unknown("feature", name, store.feature_names(), where=f"the store '{store.root.name}'")
+    if name not in store.all_names():
+        raise unknown("feature", name, store.all_names(), where=f"the store '{store.root.name}'")
     count = 0
     with suppress(ReelseekError):
         count = len(store.feature(name))
@@ -121,7 +121,7 @@ def remove_feature(store: Store, name: str) -> int:
 def check(store: Store) -> CheckReport:
     """Set aside shards that fail their checksum, so that the next extraction redoes their videos."""
     total, damaged = 0, []
-    for name in store.feature_names():
+    for name in store.all_names():
         folder = store.feature_folder(name)
         files = shard_names(folder)
         total += len(files)

@@ -20,7 +20,7 @@ def ids_named(store: Store, names: Sequence[PathLike]) -> list[str | None]:
     A file means only itself, and what is or was an id means only that video, whether or not it has vectors.
     Anything else is a file name, a stem or the end of a path, and must fit one video alone.
     """
-    features = store.features()
+    features = store.all_features()
     files = {name: os.path.realpath(Path(name).expanduser()) for name in names if is_file(name)}
     at_path = _ids_at(features, list(files.values()))
     texts = [os.fspath(name) for name in names if name not in files]

@@ -17,12 +17,13 @@ from reelseek.core.files import hash64, write_bytes
 from reelseek.store import hdf5
 from reelseek.store.location import command_for
 from reelseek.store.mapping import map_file
+from reelseek.store.timed_text import NO_TEXT, TimedText, as_arrays
 
 FORMAT_VERSION = 1
 _COLUMNS = frozenset(
     ("key", "revision", "status", "size", "mtime_ns", "fingerprint", "duration_seconds", "id", "path", "cause")
 )
-_OPTIONAL_COLUMNS = {"checksum": "<u8", "recorded": "S1"}
+_OPTIONAL_COLUMNS = {"checksum": "<u8", "recorded": "S1", "has_text_tracks": "u1", "subtitles_stamp": "<u8"}
 """Each is a dataset beside the ``videos`` table, and blank in a shard that lacks it."""
 IMPORTED = -1
 FLOAT16_MAX = float(np.finfo(np.float16).max)
@@ -50,6 +51,7 @@ class Video:
         fingerprint: A hash of samples of the file, which finds candidates for the same content cheaply.
         checksum: A hash of all of the file, which proves it. 0 where the file has not been read for it.
         recorded: When it was filmed, in ISO 8601 with the offset of the place, or ``""`` if unknown.
+        has_text_tracks: Whether the file holds subtitles, so that the others need not be opened to look for any.
     """
 
     id: str
@@ -59,6 +61,7 @@ class Video:
     fingerprint: int = 0
     checksum: int = 0
     recorded: str = ""
+    has_text_tracks: bool = False
 
     @property
     def is_unread(self) -> bool:
@@ -79,6 +82,8 @@ class Entry:
         seconds: ``(rows,)``, each row's time.
         pooled: ``(dim,)``, or empty for a failed or removed video.
         revision: Of several entries for a video, the highest counts.
+        text: What a text feature holds in place of ``frames``, ``seconds`` and ``pooled``.
+        subtitles_stamp: Stands for the subtitle files beside the video, if ``text`` depends on them. Otherwise 0.
     """
 
     video: Video
@@ -89,6 +94,8 @@ class Entry:
     seconds: Array = field(default_factory=lambda: np.empty(0))
     pooled: Array = field(default_factory=lambda: np.empty(0, np.float16))
     revision: int = 0
+    text: TimedText = NO_TEXT
+    subtitles_stamp: int = 0
 
     @property
     def is_usable(self) -> bool:
@@ -117,6 +124,7 @@ class Shard:
             self.frames, self.seconds, self.pooled = arrays["frames"], arrays["seconds"], arrays["pooled"]
             count = len(self.videos)
             self._optional = {name: arrays.get(name, np.zeros(count, kind)) for name, kind in _OPTIONAL_COLUMNS.items()}
+            self.text = TimedText.of_arrays(arrays) if "text" in arrays else NO_TEXT
             lengths = {len(self.pooled), len(self.offsets) - 1, *map(len, self._optional.values())}
             if lengths != {count} or not _COLUMNS.issubset(self.videos.dtype.names or ()):
                 raise DamagedShardError(path)
@@ -136,6 +144,9 @@ class Shard:
     def rows(self, row: int) -> slice:
         return slice(self.offsets[row], self.offsets[row + 1])
 
+    def text_of(self, row: int) -> TimedText:
+        return self.text.part(self.offsets[row], self.offsets[row + 1]) if len(self.text) else NO_TEXT
+
     def entry(self, row: int) -> Entry:
         cells = dict(zip(self.videos.dtype.names or (), self.videos[row].item(), strict=True))
         try:
@@ -150,6 +161,7 @@ class Shard:
             fingerprint=cells["fingerprint"],
             checksum=int(self._optional["checksum"][row]),
             recorded=self._optional["recorded"][row].decode(errors="replace"),
+            has_text_tracks=bool(self._optional["has_text_tracks"][row]),
         )
         rows = self.rows(row)
         return Entry(
@@ -161,11 +173,13 @@ class Shard:
             seconds=self.seconds[rows],
             pooled=self.pooled[row] if status <= Status.PARTIAL else self.pooled[row, :0],
             revision=cells["revision"],
+            text=self.text_of(row),
+            subtitles_stamp=int(self._optional["subtitles_stamp"][row]),
         )
 
 
 def write_shard(folder: Path, entries: Sequence[Entry], dim: int) -> Path:
-    """Commit entries as a new shard, whose name ends in the start of its SHA-256."""
+    """Commit entries as a new shard, whose name ends in the start of its SHA-256. Text has a ``dim`` of 0."""
     videos = [entry.video for entry in entries]
     columns = {
         "key": np.array([key_of(video.id) for video in videos], "<u8"),
@@ -183,15 +197,32 @@ def write_shard(folder: Path, entries: Sequence[Entry], dim: int) -> Path:
         "videos": np.rec.fromarrays(list(columns.values()), [(name, each.dtype) for name, each in columns.items()]),
         "checksum": np.array([video.checksum for video in videos], "<u8"),
         "recorded": np.array([video.recorded.encode() for video in videos]),
-        "offsets": offsets_of([len(entry.frames) for entry in entries]),
-        "frames": np.concatenate([entry.frames.reshape(-1, dim) for entry in entries], dtype="<f2"),
-        "seconds": np.concatenate([entry.seconds for entry in entries], dtype="<f8"),
+        "has_text_tracks": np.array([video.has_text_tracks for video in videos], "u1"),
+        **(_vector_rows(entries, dim) if dim else _text_rows(entries)),
         "pooled": np.array([entry.pooled if entry.pooled.size else np.zeros(dim) for entry in entries], "<f2"),
     }
     content = hdf5.serialise(arrays, {"format": FORMAT_VERSION})
     path = folder / f"{time.time_ns():020d}-{hashlib.sha256(content).hexdigest()[:16]}.h5"
     write_bytes(path, content)
     return path
+
+
+def _vector_rows(entries: Sequence[Entry], dim: int) -> dict[str, Array]:
+    return {
+        "offsets": offsets_of([len(entry.frames) for entry in entries]),
+        "frames": np.concatenate([entry.frames.reshape(-1, dim) for entry in entries], dtype="<f2"),
+        "seconds": np.concatenate([entry.seconds for entry in entries], dtype="<f8"),
+    }
+
+
+def _text_rows(entries: Sequence[Entry]) -> dict[str, Array]:
+    texts = [entry.text for entry in entries]
+    return {
+        "subtitles_stamp": np.array([entry.subtitles_stamp for entry in entries], "<u8"),
+        "offsets": offsets_of(list(map(len, texts))),
+        "frames": np.empty((0, 0), "<f2"),
+        **as_arrays(texts),
+    }
 
 
 def is_intact(path: Path) -> bool:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from reelseek.core.errors import ReelseekError, unknown
 from reelseek.core.files import UNFINISHED_SUFFIX, PathLike, checked_name, read_json, write_json
 from reelseek.core.names import VideoNames
-from reelseek.store.feature import Feature, Identity, shard_names
+from reelseek.store.feature import Feature, Identity, TextIdentity, shard_names
 from reelseek.store.location import command_for, store_path
 from reelseek.store.removals import read_removals
 from reelseek.store.shard import FORMAT_VERSION, Shard, Video
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 _MARKER = "reelseek.json"
 _IDENTITY = "feature.json"
+# Under another name, so that the first release passes over a text feature.
+_TEXT_IDENTITY = "words.json"
 
 
 def check_format(path: Path, version: object) -> None:
@@ -70,7 +72,15 @@ class Store:
         return FileLock(self.root / "locks" / purpose)
 
     def feature_names(self) -> list[str]:
+        """The features that hold vectors."""
         return sorted(path.parent.name for path in self.root.glob(f"features/*/{_IDENTITY}"))
+
+    def text_names(self) -> list[str]:
+        """The features that hold timed text."""
+        return sorted(path.parent.name for path in self.root.glob(f"features/*/{_TEXT_IDENTITY}"))
+
+    def all_names(self) -> list[str]:
+        return [*self.feature_names(), *self.text_names()]
 
     def feature_folder(self, name: str) -> Path:
         return self.root / "features" / checked_name("feature", name)
@@ -90,6 +100,9 @@ class Store:
     def text_cache_folder(self, feature: str) -> Path:
         """For encoded texts that only this feature's encoder could have made, and that go when it goes."""
         return self.feature_folder(feature) / "text"
+
+    def word_index_folder(self, feature: str) -> Path:
+        return self.feature_folder(feature) / "index"
 
     def index_folder(self, name: str) -> Path:
         return self.root / "indexes" / name
@@ -113,26 +126,31 @@ class Store:
         return self.root / "library" / f"{name}.json"
 
     def identity(self, name: str) -> Identity:
-        if name not in self.feature_names():
-            raise unknown("feature", name, self.feature_names(), where=f"the store '{self.root.name}'")
-        file = self.feature_folder(name) / _IDENTITY
-        return Identity.of_json(read_json(file), file)
+        is_text = name not in self.feature_names()
+        if is_text and name not in self.text_names():
+            raise unknown("feature", name, self.all_names(), where=f"the store '{self.root.name}'")
+        file = self._identity_file(name, is_text)
+        return (TextIdentity if is_text else Identity).of_json(read_json(file), file)
+
+    def _identity_file(self, name: str, is_text: bool) -> Path:
+        return self.feature_folder(name) / (_TEXT_IDENTITY if is_text else _IDENTITY)
 
     def define(self, name: str, identity: Identity) -> Identity:
         """Record what makes a feature, or check it against what is recorded."""
         with self.lock("features"):
-            recorded = self.identity(name) if name in self.feature_names() else None
+            recorded = self.identity(name) if name in self.all_names() else None
+            file = self._identity_file(name, identity.is_text)
             if recorded:
                 check_same_identity(name, recorded, identity)
                 # An extraction fills in what an import left blank, so that later runs are held to it.
                 identity = replace(identity, **{aspect: had for aspect, had in asdict(recorded).items() if had})
             elif any(self.feature_folder(name).glob("*.h5")):
                 raise ReelseekError(
-                    f"'{self.feature_folder(name)}' holds shards but no {_IDENTITY}, so what made them is unknown. "
+                    f"'{self.feature_folder(name)}' holds shards but no {file.name}, so what made them is unknown. "
                     "Restore that file, or delete the folder."
                 )
             if identity != recorded:
-                write_json(self.feature_folder(name) / _IDENTITY, asdict(identity))
+                write_json(file, asdict(identity))
         return identity
 
     def feature(self, name: str) -> Feature:
@@ -169,10 +187,14 @@ class Store:
     def features(self) -> list[Feature]:
         return [self.feature(name) for name in self.feature_names()]
 
+    def all_features(self) -> list[Feature]:
+        """Those of vectors, and then those of text."""
+        return [self.feature(name) for name in self.all_names()]
+
     def videos(self) -> dict[str, Video]:
         """The videos of every feature by id, failed ones included. Of several records, the one of the newest file."""
         videos: dict[str, Video] = {}
-        for feature in self.features():
+        for feature in self.all_features():
             for video in feature.videos():
                 other = videos.setdefault(video.id, video)
                 if (bool(video.path), video.mtime_ns) > (bool(other.path), other.mtime_ns):
@@ -181,12 +203,12 @@ class Store:
 
     def former_ids(self) -> dict[str, str]:
         """Each id that has been removed from some feature, with the id that its video has now, or ``""``."""
-        former = {video_id: "" for feature in self.features() for video_id in feature.removed_ids()}
+        former = {video_id: "" for feature in self.all_features() for video_id in feature.removed_ids()}
         return former | {video_id: removal.renamed_to for video_id, removal in read_removals(self).items()}
 
     def video_names(self) -> VideoNames:
         """Resolves names among the videos of every feature, failed ones included."""
-        features, known = self.features(), self._names
+        features, known = self.all_features(), self._names
         if known is None or known[0] != features:
             paths: dict[str, str] = {}
             for feature in features:
@@ -201,6 +223,9 @@ def _is_content(name: str) -> bool:
 
 
 def check_same_identity(name: str, recorded: Identity, wanted: Identity) -> None:
+    if recorded.is_text != wanted.is_text:
+        holds = "timed text, not vectors" if recorded.is_text else "vectors, not timed text"
+        raise ReelseekError(f"The store's feature '{name}' holds {holds}. Give the new feature another name.")
     if aspect := recorded.conflict_with(wanted):
         had, has = getattr(recorded, aspect), getattr(wanted, aspect)
         raise ReelseekError(

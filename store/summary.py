@@ -23,6 +23,8 @@ class Problem:
 
 @dataclass(frozen=True)
 class FeatureInfo:
+    """A feature of timed text has a ``dim`` of 0, and its ``frames`` are cues."""
+
     name: str
     encoder: str
     dim: int
@@ -48,7 +50,7 @@ class StoreInfo:
 
 
 def describe(store: Store) -> StoreInfo:
-    features, problems = store.features(), {}
+    features, problems = store.all_features(), {}
     for feature in features:
         for entry in map(feature.entry, np.flatnonzero(feature.statuses != Status.DONE).tolist()):
             video = entry.video

@@ -13,7 +13,11 @@ from reelseek.store.feature import Feature, Identity
 from reelseek.store.shard import Entry, Status, write_shard
 
 SHARD_BYTES = 64 << 20
+COMMIT_EVERY_SECONDS = 20.0
+"""How much of its work a killed run may lose."""
+
 _PADDING_ALLOWED_BYTES = 256 << 10
+_BYTES_A_CUE = 26
 
 
 class ShardWriter:
@@ -49,9 +53,11 @@ class ShardWriter:
         elif not failure.video.is_unread:
             # The file's new stamp spares it from being tried again until it changes.
             video = replace(held.video, size=failure.video.size, mtime_ns=failure.video.mtime_ns)
-            cause = f"these vectors are from before the file became unreadable ({failure.cause})"
-            self.amend(replace(held, video=video, status=Status.PARTIAL, cause=cause))
-        elif held.video.is_unread and len(failure.frames) > len(held.frames):
+            rows = "words" if self._identity.is_text else "vectors"
+            cause = f"these {rows} are from before the file became unreadable ({failure.cause})"
+            stamp = failure.subtitles_stamp
+            self.amend(replace(held, video=video, status=Status.PARTIAL, cause=cause, subtitles_stamp=stamp))
+        elif held.video.is_unread and len(failure.frames) + len(failure.text) > len(held.frames) + len(held.text):
             self.amend(failure)
 
     def amend(self, entry: Entry) -> None:
@@ -62,6 +68,7 @@ class ShardWriter:
         """Add an entry under the revision that it already has."""
         self._entries.append(entry)
         self._bytes += 2 * (entry.frames.size + self._identity.dim) + 256
+        self._bytes += entry.text.content.size + _BYTES_A_CUE * len(entry.text)
         if self._bytes >= SHARD_BYTES:
             self.commit()
 
@@ -70,7 +77,7 @@ class ShardWriter:
             return
         store, name = self._feature.store, self._feature.name
         with store.lock("features"):
-            if name not in store.feature_names() or store.identity(name).conflict_with(self._identity):
+            if name not in store.all_names() or store.identity(name).conflict_with(self._identity):
                 raise ReelseekError(f"The feature '{name}' was removed from the store while this run was adding to it.")
             for group in _of_like_width(self._entries):
                 self.written.append(write_shard(self._feature.folder, group, self._identity.dim))

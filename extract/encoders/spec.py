@@ -27,6 +27,9 @@ PRESETS = {
     "s3d": "torchvision:s3d",
     "swin3d": "torchvision:swin3d_t",
 }
+TEXT_PRESETS = {"subtitles": "subtitles:ffmpeg", "speech": "whisper:openai/whisper-base", "screen-text": "ocr:pp-ocrv6"}
+"""These make timed text. Of them, only ``whisper:`` takes another model."""
+_WHISPER_SIZE = re.compile(r"(tiny|base|small|medium)(\.en)?|large(-v\d)?(-turbo)?")
 TUNED_WEIGHTS = "encoder.safetensors"
 """The file in a model's folder that makes the model an encoder, as ``clip-ft`` does."""
 
@@ -42,13 +45,21 @@ class Spec:
     @classmethod
     def parse(cls, text: str) -> "Spec":
         name, _, weights_file = text.partition("@")
-        name = PRESETS.get(name.lower(), name)
+        name = (PRESETS | TEXT_PRESETS).get(name.lower(), name)
+        if not weights_file and (name in TEXT_PRESETS.values() or re.match("whisper:.", name)):
+            library, _, model = name.partition(":")
+            return cls(library, f"openai/whisper-{model}" if _WHISPER_SIZE.fullmatch(model) else model)
         if _is_open_clip_architecture(name.partition("/")[0]):
             name = f"open_clip:{name}"
         library, _, model = name.partition(":")
         if library not in LIBRARIES or not model:
-            raise unknown("feature", text, [*PRESETS, *(f"{library}:MODEL" for library in LIBRARIES)])
+            models = (f"{library}:MODEL" for library in (*LIBRARIES, "whisper"))
+            raise unknown("feature", text, [*PRESETS, *TEXT_PRESETS, *models])
         return cls(library, model, weights_file)
+
+    @property
+    def reads_text(self) -> bool:
+        return self.library not in LIBRARIES
 
     def __str__(self) -> str:
         return f"{self.library}:{self.model}" + (f"@{self.weights_file}" if self.weights_file else "")
@@ -85,5 +96,5 @@ def parse_feature(text: str) -> tuple[str, Spec]:
         spec = replace(spec, weights_file=str(Path(spec.weights_file).expanduser().absolute()))
     short = encoder.partition("@")[0].lower()
     model = spec.model.rpartition(":")[2] if spec.library == "python" else spec.model
-    default = short if short in PRESETS else re.sub(r"[^\w.+-]+", "-", model).strip("-.")
+    default = short if short in PRESETS | TEXT_PRESETS else re.sub(r"[^\w.+-]+", "-", model).strip("-.")
     return checked_name("feature", named[1] if named else default), spec

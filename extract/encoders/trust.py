@@ -32,7 +32,7 @@ def _reaches(spec: "Spec", store_root: Path | None) -> list[str]:
     folder = spec.model.removeprefix("local-dir:")
     if spec.library == "python":
         reached.append(f"Python class {spec.model}")
-    elif folder != spec.model or (spec.library == "transformers" and os.path.exists(folder)):  # noqa: PTH110
+    elif folder != spec.model or (spec.library in ("transformers", "whisper") and os.path.exists(folder)):  # noqa: PTH110
         reached.append(f"model folder {Path(folder).resolve()}")
     if spec.weights_file:
         weights = ((store_root or Path()) / spec.weights_file).resolve()

@@ -94,6 +94,11 @@ def pixels_of(stream: VideoStream) -> int:
     return stream.codec_context.width * stream.codec_context.height
 
 
+def text_streams(container: InputContainer) -> list[Any]:
+    """Subtitles that are pictures, as on a DVD, are left out."""
+    return [each for each in container.streams.subtitles if each.codec_context and each.codec_context.codec.text_sub]
+
+
 def _picture_streams(container: InputContainer) -> list[VideoStream]:
     return [stream for stream in container.streams.video if not stream.disposition & _NOT_FOOTAGE]
 

@@ -16,7 +16,7 @@ from av.video.stream import VideoStream
 
 from reelseek.core.arrays import Array
 from reelseek.core.errors import ReelseekError
-from reelseek.extract.media.containers import camera_streams, decoder_of, demux, open_container, pixels_of
+from reelseek.extract.media.containers import camera_streams, decoder_of, demux, open_container, pixels_of, text_streams
 from reelseek.extract.media.packets import scan
 from reelseek.extract.media.picture import Converter, Picture
 from reelseek.extract.media.recorded import recorded_in
@@ -53,7 +53,7 @@ class VideoFile:
             streams = camera_streams(path, container)
             stream = streams[camera]
             self._cameras, self._index = len(streams), stream.index
-            self.recorded = recorded_in(container)
+            self.recorded, self.has_text_tracks = recorded_in(container), bool(text_streams(container))
             self._packets = scan(container, stream, tick, self._decodable)
             self._pixels = pixels_of(stream)
             self._converter = Converter(float(stream.sample_aspect_ratio or 1))

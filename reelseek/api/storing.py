@@ -135,6 +135,23 @@ class Storing:
         name, identity = declared_identity(store, feature, self.hardware)
         return import_vectors(store, vectors, name, identity, per_frame=per_frame, fps=fps, overwrite=overwrite)
 
+    def import_text(
+        self, source: PathLike, *, feature: str, video: str | None = None, overwrite: bool = False
+    ) -> Transferred:
+        """Import SRT, WebVTT or ASS files, or a table of ``video_id``, ``start_seconds``, ``end_seconds`` and ``text``.
+
+        Args:
+            source: A file, or a folder of subtitle files that are named after their videos.
+            video: The stored video that all of it belongs to, whatever the source calls it.
+            overwrite: Replace the words of videos that the feature already has.
+        """
+        from reelseek.extract.words.importing import import_text
+
+        path = Path(source).expanduser()
+        if not path.exists():
+            raise ReelseekError(f"No such file or folder: '{path}'.")
+        return import_text(self._created_store(), path, feature, video=video, overwrite=overwrite)
+
     def export(
         self,
         target: PathLike,
@@ -142,12 +159,23 @@ class Storing:
         feature: str | None = None,
         per_frame: bool = False,
         format: str | None = None,
+        video: str | None = None,
         overwrite: bool = False,
     ) -> Transferred:
-        """Write a feature as ``parquet``, ``npz``, ``hdf5``, ``npy`` or ``bigfile``; by default, by extension."""
-        from reelseek.store.exchange.exporting import export_vectors, feature_to_export
+        """Write a feature as ``parquet``, ``npz``, ``hdf5``, ``npy`` or ``bigfile``; by default, by extension.
 
-        chosen, path = feature_to_export(self.store, feature), Path(target).expanduser()
+        Timed text is written as ``srt``, ``vtt`` or ``parquet``, of all videos or of one ``video``.
+        """
+        from reelseek.store.exchange.exporting import export_vectors, feature_to_export
+        from reelseek.store.exchange.text_exporting import export_text, text_to_export
+
+        path = Path(target).expanduser()
+        text = text_to_export(self.store, feature, path, format)
+        if text is not None:
+            return export_text(text, path, video=video, format=format, overwrite=overwrite)
+        if video is not None:
+            raise ReelseekError("--video chooses whose timed text to export. Vectors are exported for all videos.")
+        chosen = feature_to_export(self.store, feature)
         return export_vectors(chosen, path, per_frame=per_frame, format=format, overwrite=overwrite)
 
     def info(self) -> StoreInfo:

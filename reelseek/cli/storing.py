@@ -32,7 +32,8 @@ def extract(
         str,
         Option(
             metavar="A,B",
-            help="Such as clip, siglip, resnext, r2plus1d, xclip, timm:MODEL. Default: the store's, else clip,siglip2.",
+            help="Such as clip, siglip, resnext, r2plus1d, xclip, timm:MODEL; for words, speech and screen-text. "
+            "Default: the store's, else clip,siglip2.",
             show_default=False,
         ),
     ] = "",
@@ -91,6 +92,9 @@ def _report(outcome: "Outcome", store: "Store", as_json: bool) -> None:
         summary += f": {counted(outcome.frames, 'frame')} at {outcome.frames / outcome.seconds:,.0f} a second"
     rest = ", ".join(f"{count:,} {label}" for label, count in counts.items() if count)
     say(f"{summary}. {rest}." if rest else f"{summary}.")
+    if outcome.words:
+        found = ", ".join(f"{name} in {counted(count, 'video')}" for name, count in outcome.words.items())
+        say(f"Words found: {found}.")
     _say_passed_over(outcome.passed_over, store)
     if outcome.missing:
         say(
@@ -118,33 +122,51 @@ def trust(
 
 
 def import_(
-    source: Annotated[Path, Argument(help="Parquet, .npz, HDF5, a folder of .npy or .pt files, or a BigFile folder.")],
+    source: Annotated[
+        Path,
+        Argument(
+            help="Parquet, .npz, HDF5, a folder of .npy or .pt files, or a BigFile folder. "
+            "Timed text: .srt, .vtt or .ass files, or a table."
+        ),
+    ],
     feature: Annotated[
         str, Option(metavar="NAME", help="An encoder's name, or NAME=ENCODER, declares where the vectors came from.")
     ],
     per_frame: Annotated[bool, Option("--per-frame", help="A BigFile's rows are frames.")] = False,
     fps: Annotated[float, Option(help="The rate of frames that come without times.")] = 1.0,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace vectors that the feature already has.")] = False,
+    video: Annotated[str | None, Option(metavar="NAME", help="The video that timed text belongs to.")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace what the feature already has.")] = False,
     store: StoreOption = None,
     as_json: Json = False,
 ) -> None:
-    """Import vectors made elsewhere."""
-    moved = collection(store).import_vectors(source, feature=feature, per_frame=per_frame, fps=fps, overwrite=overwrite)
+    """Import vectors or timed text made elsewhere."""
+    from reelseek.extract.words.importing import holds_timed_text
+
+    videos = collection(store)
+    if video is not None or holds_timed_text(source.expanduser()):
+        moved = videos.import_text(source, feature=feature, video=video, overwrite=overwrite)
+        return say_result(moved, f"Imported the words of {counted(moved.videos, 'video')}.", as_json=as_json)
+    moved = videos.import_vectors(source, feature=feature, per_frame=per_frame, fps=fps, overwrite=overwrite)
     frames = f" and {counted(moved.frames, 'frame')}" if moved.frames else ""
-    say_result(moved, f"Imported {counted(moved.videos, 'video')}{frames}.", as_json=as_json)
+    return say_result(moved, f"Imported {counted(moved.videos, 'video')}{frames}.", as_json=as_json)
 
 
 def export(
-    target: Annotated[Path, Argument(help="A .parquet, .npz or .h5 file, or a folder.")],
+    target: Annotated[Path, Argument(help="A .parquet, .npz, .h5, .srt or .vtt file, or a folder.")],
     feature: OneFeature = None,
     per_frame: Annotated[bool, Option("--per-frame", help="A row for each frame, not each video.")] = False,
-    format: Annotated[str | None, Option(help="parquet, npz, hdf5, npy or bigfile. Default: by extension.")] = None,
+    format: Annotated[
+        str | None, Option(help="parquet, npz, hdf5, npy, bigfile, srt or vtt. Default: by extension.")
+    ] = None,
+    video: Annotated[str | None, Option(metavar="NAME", help="Only this video's timed text.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the file if there is one.")] = False,
     store: StoreOption = None,
     as_json: Json = False,
 ) -> None:
-    """Export a feature's vectors."""
-    moved = collection(store).export(target, feature=feature, per_frame=per_frame, format=format, overwrite=overwrite)
+    """Export a feature's vectors or timed text."""
+    moved = collection(store).export(
+        target, feature=feature, per_frame=per_frame, format=format, video=video, overwrite=overwrite
+    )
     say_result(moved, f"Exported {moved.feature} for {counted(moved.videos, 'video')} to {target}.", as_json=as_json)
 
 
@@ -192,6 +214,7 @@ def _feature_row(feature: "FeatureInfo") -> dict[str, object]:
         rate = f"{sampling['fps']:g} fps"
         rate += f", at least {sampling['least_frames']}" if sampling.get("least_frames") else ""
     counts = {name: getattr(feature, name) for name in ("dim", "done", "partial", "failed", "frames", "shards")}
+    counts["dim"] = feature.dim or "text"
     return {"feature": feature.name, **counts, "sampling": rate, "encoder": feature.encoder or "(imported)"}
 
 

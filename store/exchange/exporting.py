@@ -3,10 +3,12 @@
 import shutil
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
+from reelseek.core.arrays import Array
 from reelseek.core.errors import ReelseekError, unknown
 from reelseek.core.files import atomic, refuse_to_replace
 from reelseek.store.exchange import bigfile, named_arrays, parquet
@@ -33,24 +35,23 @@ def export_vectors(
     """Write the videos in order of id. Without ``format``, the target's extension decides."""
     format = format or _FORMATS.get(target.suffix.lower(), target.suffix)
     if format not in (formats := {*_FORMATS.values(), "bigfile"}):
-        raise unknown("export format", format, formats)
-    positions = feature.usable[np.argsort(feature.column("id", feature.usable))]
+        raise unknown("export format", format, {*formats, "srt", "vtt"})
+    positions = in_order_of_id(feature, feature.usable)
     counts = feature.frame_counts(positions)
     if per_frame and not counts.all():
         raise ReelseekError(f"Feature '{feature.name}' has videos without per-frame rows. Leave out --per-frame.")
-
-    for number in np.unique(feature.shard_of[positions]).tolist():
-        # Another file's checksum would hide the damage for good.
-        if not feature.shards[number].is_intact:
-            raise DamagedShardError(feature.shards[number].path)
 
     def records() -> Iterator[Record]:
         for entry in map(feature.entry, positions.tolist()):
             vectors, seconds = (entry.frames, entry.seconds) if per_frame else (entry.pooled, None)
             yield Record(entry.video.id, vectors, seconds, entry.video.path, entry)
 
-    if format in ("npy", "bigfile"):
-        _write_folder(target, format, records(), per_frame)
+    if format == "npy":
+        with new_folder(target) as folder:
+            named_arrays.write_npy(folder, records())
+    elif format == "bigfile":
+        with new_folder(target) as folder:
+            bigfile.write(folder, records(), per_frame=per_frame)
     else:
         refuse_to_replace(target, overwrite=overwrite)
         with atomic(target) as aside:
@@ -61,7 +62,17 @@ def export_vectors(
     return Transferred(len(positions), int(counts.sum()) if per_frame else 0, feature.name)
 
 
-def _write_folder(target: Path, format: str, records: Iterator[Record], per_frame: bool) -> None:
+def in_order_of_id(feature: Feature, positions: Array) -> Array:
+    """Refuses rows of a damaged shard, since another file's checksum would hide the damage for good."""
+    for number in np.unique(feature.shard_of[positions]).tolist():
+        if not feature.shards[number].is_intact:
+            raise DamagedShardError(feature.shards[number].path)
+    return positions[np.argsort(feature.column("id", positions))]
+
+
+@contextmanager
+def new_folder(target: Path) -> Iterator[Path]:
+    """Yield a folder to fill, which becomes ``target`` once the block ends."""
     if target.is_file() or any(target.glob("*")):
         raise ReelseekError(f"'{target}' already holds something. Export to a new or empty folder.")
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -69,10 +80,7 @@ def _write_folder(target: Path, format: str, records: Iterator[Record], per_fram
     try:
         aside = scratch / "export"
         aside.mkdir()
-        if format == "npy":
-            named_arrays.write_npy(aside, records)
-        else:
-            bigfile.write(aside, records, per_frame=per_frame)
+        yield aside
         aside.replace(target)
     except OSError as error:
         raise OSError(error.errno, error.strerror or str(error), str(target)) from error

@@ -66,7 +66,7 @@ def _records(names: Sequence[str], array: Callable[[str], Any]) -> Iterator[Reco
         yield Record(name.rpartition("/")[0] if in_groups else name, np.asarray(array(name)))
 
 
-def _safe_name(video_id: str) -> str:
+def safe_name(video_id: str) -> str:
     """Imported ids are arbitrary text, and must not lead out of the folder or archive."""
     parts = video_id.replace("\\", "/").split("/")
     return "/".join(part if part.strip(".") else f"_{part}" for part in parts)
@@ -74,7 +74,7 @@ def _safe_name(video_id: str) -> str:
 
 def write_npy(folder: Path, records: Iterable[Record]) -> None:
     for record in records:
-        path = folder / f"{_safe_name(record.video_id)}.npy"
+        path = folder / f"{safe_name(record.video_id)}.npy"
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("xb") as file:
             np.save(file, record.vectors.astype(np.float32))
@@ -83,9 +83,9 @@ def write_npy(folder: Path, records: Iterable[Record]) -> None:
 def write_npz(path: Path, records: Iterable[Record]) -> None:
     with zipfile.ZipFile(path, "w") as archive:
         for record in records:
-            with archive.open(f"{_safe_name(record.video_id)}.npy", "w", force_zip64=True) as file:
+            with archive.open(f"{safe_name(record.video_id)}.npy", "w", force_zip64=True) as file:
                 np.save(file, record.vectors.astype(np.float32))
 
 
 def write_hdf5(path: Path, records: Iterable[Record]) -> None:
-    hdf5.write_datasets(path, ((_safe_name(r.video_id), r.vectors.astype(np.float32)) for r in records))
+    hdf5.write_datasets(path, ((safe_name(r.video_id), r.vectors.astype(np.float32)) for r in records))

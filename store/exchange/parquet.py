@@ -42,6 +42,14 @@ def exported_identity(path: Path) -> Identity | None:
     return Identity.of_json(json.loads(text), path) if text else None
 
 
+def column_names(path: Path) -> set[str]:
+    """In lower case. A file that cannot be read has none."""
+    try:
+        return {name.strip().lower() for name in pq.read_schema(path).names}
+    except (OSError, pa.ArrowException):
+        return set()
+
+
 def _origin_cell(entry: Entry) -> dict[str, Any]:
     return asdict(entry.video) | {"duration_seconds": entry.duration_seconds, "cause": entry.cause}
 

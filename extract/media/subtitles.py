@@ -1,0 +1,107 @@
+"""Subtitle files and the text tracks inside videos, both through FFmpeg's parsers."""
+
+import io
+import itertools
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import av
+from av.container import InputContainer
+from av.stream import Disposition
+
+from reelseek.core.errors import ReelseekError
+from reelseek.core.tables import read_text
+from reelseek.core.words import joined
+from reelseek.extract.media.containers import demux, open_container, text_streams
+from reelseek.extract.media.sound import first_picture_seconds
+from reelseek.store.timed_text import Cue
+
+MAX_SUBTITLE_BYTES = 256 << 20
+_FIELDS_BEFORE_TEXT = 8
+# FFmpeg gives every format as ASS, whose styling is in braces, and whose drawings follow a \p tag.
+_STYLING = re.compile(r"\{[^{}]*\\p[1-9][^{}]*\}[^{]*|(?<!\\)\{[^{}]*\}")
+_ESCAPE = re.compile(r"\\([\\{}])|\\\u2060()")
+_ABUTTING_SECONDS = 0.05
+
+
+def holds_text_tracks(path: Path) -> bool:
+    try:
+        if not path.is_file():
+            return False
+        with open_container(path) as container:
+            return bool(text_streams(container))
+    except (ReelseekError, av.FFmpegError, OSError):
+        return False
+
+
+def read_text_tracks(path: Path, tick: Callable[[], None]) -> list[list[Cue]]:
+    with open_container(path) as container:
+        streams = text_streams(container)
+        tracks = {stream.index: _track_of(stream) for stream in streams}
+        return _read(container, tracks, first_picture_seconds(container), tick) if tracks else []
+
+
+def _track_of(stream: Any) -> str:
+    language = "" if stream.language in (None, "und") else stream.language
+    return ".".join(filter(None, [language, "forced" if stream.disposition & Disposition.forced else ""]))
+
+
+def read_subtitle_file(path: Path, track: str, tick: Callable[[], None] = lambda: None) -> list[Cue]:
+    """An SRT, WebVTT or ASS file, whichever its content is."""
+    if not path.is_file():
+        raise ReelseekError(f"'{path}' is not a regular file.")
+    if path.stat().st_size > MAX_SUBTITLE_BYTES:
+        raise ReelseekError(f"'{path}' is over the {MAX_SUBTITLE_BYTES >> 20} MiB limit for subtitles.")
+    text = read_text(path).strip()
+    if not text:
+        return []
+    format = "webvtt" if text.startswith("WEBVTT") else "ass" if "\nDialogue:" in text else "srt"
+    with av.open(io.BytesIO(f"{text}\n\n".encode()), "r", format=format) as container:
+        [cues] = _read(container, {0: track}, 0, tick)
+    if not cues and format == "srt" and "-->" not in text:
+        raise ReelseekError(f"'{path}' holds no subtitles in the SRT, WebVTT or ASS format.")
+    return cues
+
+
+def _read(
+    container: InputContainer, tracks: dict[int, str], origin: float, tick: Callable[[], None]
+) -> list[list[Cue]]:
+    shown: dict[int, list[Cue]] = {index: [] for index in tracks}
+    # Asking for every stream gives a sign of life while a long film has no subtitles.
+    for packet in demux(container, list(container.streams)):
+        tick()
+        if packet.stream_index in tracks and packet.pts is not None:
+            start = float(packet.pts * packet.time_base) - origin
+            end = start + float((packet.duration or 0) * packet.time_base)
+            text = "\n".join(_plain(part.ass) for part in packet.decode() if hasattr(part, "ass"))
+            shown[packet.stream_index].append(Cue(start, end, text, tracks[packet.stream_index]))
+    return [list(_each_line_once(cues)) for cues in shown.values()]
+
+
+def _plain(event: bytes) -> str:
+    text = _STYLING.sub("", event.decode(errors="replace").split(",", _FIELDS_BEFORE_TEXT)[-1])
+    return _ESCAPE.sub(lambda escape: escape[1] or "\\", re.sub(r"\\[Nn]", "\n", text).replace("\\h", " "))
+
+
+def _each_line_once(cues: Sequence[Cue]) -> Iterator[Cue]:
+    """Rolling captions, such as YouTube's, show each line again above the next."""
+    above, ended = "", 0.0
+    for cue in cues:
+        lines = [line.strip() for line in cue.text.splitlines() if line.strip()]
+        is_passing = cue.end_seconds - cue.start_seconds < _ABUTTING_SECONDS
+        rolls = lines[:1] == [above] and cue.start_seconds - ended < _ABUTTING_SECONDS and (is_passing or lines[1:])
+        yield cue._replace(text=joined(lines[1:] if rolls else lines))
+        above, ended = lines[-1] if lines else "", cue.end_seconds
+
+
+def named_apart(tracks: Sequence[Sequence[Cue]]) -> Iterator[Cue]:
+    """Tracks that share a name get a number after it, so that their cues do not interleave."""
+    taken = set[str]()
+    for cues in filter(None, tracks):
+        name = cues[0].track
+        numbered = (f"{name or 'track'}.{number}" for number in itertools.count(2))
+        free = next(each for each in itertools.chain([name], numbered) if each not in taken)
+        taken.add(free)
+        yield from (cue._replace(track=free) for cue in cues)

@@ -1,0 +1,1 @@
+"""Timed text from videos: subtitles, speech and what is written on screen."""

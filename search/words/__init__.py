@@ -1,0 +1,1 @@
+"""Searching timed text, and merging what it finds with what the pictures find."""
