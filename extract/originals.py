@@ -19,7 +19,7 @@ class Unavailable(ReelseekError):
 
 def holdings_of(store: Store, video_id: str) -> list[tuple[Entry, Feature]]:
     """A video's usable entries with their features, the one that knows most about the file first."""
-    entries = [(feature.get(video_id), feature) for feature in store.features()]
+    entries = [(feature.get(video_id), feature) for feature in store.all_features()]
     held = [(entry, feature) for entry, feature in entries if entry and entry.is_usable]
     if not held:
         raise Unavailable("No video with that id is in the store.")

@@ -1,6 +1,6 @@
 """Stills of a video. Several cameras stand side by side."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -19,12 +19,6 @@ def still(footage: Footage, seconds: float, height: int) -> Image.Image:
 def thumbnail(path: Path, seconds: float, height: int, folder_fps: float) -> Image.Image:
     """A ``still`` of a file that the user has named."""
     return still(Footage(path, folder_fps), seconds, height)
-
-
-def pictures_from(path: Path, start: float, step: float, height: int, folder_fps: float) -> Iterator[Image.Image]:
-    """A ``thumbnail`` for every ``step`` seconds from ``start``, until the video ends."""
-    footage = Footage(path, folder_fps)
-    return (side_by_side(pictures, height) for pictures in on_show(footage, header_of(footage), start, step))
 
 
 def side_by_side(pictures: Sequence[Showable], height: int) -> Image.Image:

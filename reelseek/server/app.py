@@ -60,13 +60,15 @@ def create_app(
     @app.get("/api/health", tags=["Server"])
     def health() -> dict[str, object]:
         """What the server holds. `status` is `ok`, or `behind` with a `detail` while it cannot follow the store."""
-        trouble, counts = follower.trouble, {}
+        trouble, counts, has_words = follower.trouble, {}, False
         try:
-            counts = {feature.name: len(feature.usable) for feature in store.features()}
+            counts = {feature.name: len(feature.usable) for feature in store.all_features()}
+            has_words = any(counts[name] for name in counts.keys() & store.text_names())
         except ReelseekError as error:
             trouble = str(error)
         state = {"status": "behind", "detail": trouble} if trouble else {"status": "ok"}
-        return {**state, "videos": max(counts.values(), default=0), "features": counts, "model": model}
+        videos = max(counts.values(), default=0)
+        return {**state, "videos": videos, "features": counts, "has_words": has_words, "model": model}
 
     app.mount("/", StaticFiles(directory=PAGE, html=True))
     return app

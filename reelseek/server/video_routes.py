@@ -91,7 +91,7 @@ def video_routes(store: Store, uploads: KeptUploads) -> APIRouter:
     def videos(contains: Annotated[str, Query(max_length=500)] = "") -> list[str]:
         """Up to 50 ids that hold some text, in any letter case."""
         found, wanted = set[str](), _folded(contains)
-        for feature in store.features():
+        for feature in store.all_features():
             ids = (name.decode(errors="replace") for name in feature.column("id", feature.usable))
             found.update(itertools.islice((name for name in ids if wanted in _folded(name)), _MOST_IDS))
         return sorted(found)[:_MOST_IDS]
