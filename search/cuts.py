@@ -55,7 +55,9 @@ def cut_of(store: Store, hit: Chosen, pad: float = 0, number: int = 1) -> Cut:
         raise ReelseekError(f"--pad must be 0 or more seconds, not {pad!r}.")
     if not all(hasattr(hit, name) for name in ("video_id", "start_seconds", "end_seconds")):
         raise ReelseekError(f"Expected hits of a search, not {type(hit).__name__}.")
-    footage, start, end = original_of(store, hit.video_id), hit.start_seconds, hit.end_seconds
+    footage = original_of(store, hit.video_id)
+    # A video that was imported as one vector has no times, and its hits run from 0 to 0.
+    start, end = hit.start_seconds, hit.end_seconds or footage.duration_seconds
     if not (0 <= start <= end and start < footage.duration_seconds):
         length = f"{footage.duration_seconds:.1f} s long"
         raise ReelseekError(f"'{hit.video_id}' is {length}, and has no span from {start:g} to {end:g} s.")
