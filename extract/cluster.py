@@ -97,6 +97,8 @@ class Cluster:
     """Connects to Ray at ``address``, or starts it here for ``local``, and waits for the first actor."""
 
     def __init__(self, address: str, store: Store, features: Sequence[FeatureSettings], hardware: Hardware) -> None:
+        if hardware.device == "mps":
+            raise ReelseekError("--ray runs on CPUs and NVIDIA GPUs, not on --device mps.")
         for settings in features:
             settings.spec.located(store.root)  # Refuses what this user has not named, before any node loads it.
         with _environment(PRIVATE_RAY if address == "local" else {"RAY_USAGE_STATS_ENABLED": "0"}):

@@ -25,7 +25,7 @@ from reelseek.store.writer import COMMIT_EVERY_SECONDS, ShardWriter
 def identity_of(settings: FeatureSettings, loaded: LoadedEncoder) -> Identity:
     framing = json.loads(json.dumps(asdict(loaded.encoder.framing)))
     sampling = settings.sampling.as_stored()
-    return Identity(loaded.dim, str(settings.spec), loaded.weights, loaded.text_aligned, framing, sampling)
+    return Identity(loaded.dim, str(settings.spec), loaded.weights_checksum, loaded.text_aligned, framing, sampling)
 
 
 def encode_files(

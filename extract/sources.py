@@ -2,11 +2,13 @@
 
 import os
 import stat
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
+from typing import Literal
 
 from reelseek.core.errors import ReelseekError, abridge
 from reelseek.core.files import PathLike, checksum, fingerprint, hash64
@@ -20,6 +22,7 @@ from reelseek.store.library import PassedOver, count_by_reason
 
 _LIST_SUFFIXES = ("txt", "lst", "list", "csv", "tsv", "json", "jsonl", "ndjson", "parquet", "xlsx")
 _PATH_HEADINGS = ("video_path", "file_path", "paths", "file", "filename", "video", "videos", "FullName")
+_ACCENT_FORMS: tuple[Literal["NFC", "NFD"], ...] = ("NFC", "NFD")
 _MOST_FILES_COUNTED = 1000
 _FOLDERS_SAMPLED = 5
 
@@ -260,7 +263,11 @@ def _stem_of_original(name: str) -> str | None:
 
 def listed_path(listing: Path, entry: str) -> Path | None:
     """The file that a list means, if it exists: relative to the list's folder, or else to the working directory."""
-    spellings = [os.path.expanduser(text) for text in (entry, entry.replace("\\", "/"))]  # noqa: PTH111
+    typed = [os.path.expanduser(text) for text in (entry, entry.replace("\\", "/"))]  # noqa: PTH111
+    # A Mac's disks and its editors differ in whether an accent is a character of its own.
+    spellings = dict.fromkeys(
+        [*typed, *(unicodedata.normalize(form, text) for text in typed for form in _ACCENT_FORMS)]
+    )
     places = (base / path for path in spellings for base in (listing.parent, Path()))
     return next((place for place in places if os.path.exists(place)), None)  # noqa: PTH110
 

@@ -14,7 +14,7 @@ from reelseek.core.errors import ReelseekError
 from reelseek.core.files import cache_folder, digest, hash64, stats_of
 from reelseek.core.hardware import Hardware
 from reelseek.core.progress import task
-from reelseek.extract.encoders.protocol import TextEncoder, weights_of
+from reelseek.extract.encoders.protocol import TextEncoder, weights_checksum_of
 from reelseek.extract.encoders.spec import Spec
 from reelseek.extract.encoders.text_tower import load_text_encoder, text_precision
 from reelseek.store.feature import Feature
@@ -121,7 +121,7 @@ class TextSides:
 
         def load() -> TextEncoder:
             encoder = load_text_encoder(spec.located(store.root), hardware)
-            if weights and weights_of(encoder) != weights:
+            if weights and weights_checksum_of(encoder) != weights:
                 raise ReelseekError(f"The weights of '{spec}' are not those that made the feature '{name}'.")
             return encoder
 

@@ -12,19 +12,15 @@ from toy import write
 
 from reelseek import Collection, ReelseekError
 from reelseek.api.demo import pan
-from reelseek.benchmarks.speed.extraction import GATE_MEAN, GATE_WORST
+from reelseek.benchmarks.speed.gate import GATE_MEAN, GATE_WORST
 from reelseek.benchmarks.speed.plain_loops import library_pipeline, plain_loop
 from reelseek.core.arrays import unit
 from reelseek.core.hardware import Hardware
 from reelseek.extract.encoders import pretrained
 from reelseek.extract.encoders.loading import load_encoder
-from reelseek.extract.encoders.module_encoder import ModuleEncoder
 from reelseek.extract.encoders.spec import Spec, parse_feature
-from reelseek.extract.encoders.text_tower import load_text_encoder
 from reelseek.extract.media.reading import open_source
 from reelseek.extract.sampling import Framing, Sampling, choose
-
-TEXTS = ["a dog", "Two men, talking; it's 3/4 time &amp; <b>", "un café à Paris 猫", "word " * 100]
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +48,7 @@ def cosines(tmp_path, footage, feature, precisions, rows=4):
 
 
 @pytest.mark.weights
-@pytest.mark.parametrize("feature", ["clip", "siglip", "resnext", "xclip"])
+@pytest.mark.parametrize("feature", ["clip", "siglip2", "resnext", "xclip"])
 def test_real_weights_match_their_library(tmp_path, footage, feature, caplog):
     exact, tuned = cosines(tmp_path, footage, feature, ["float32", "auto"])
     assert exact.min() > 0.9995
@@ -130,17 +126,6 @@ def test_transformers_video_models_give_what_their_classifier_sees(tmp_path, kin
     expected = model(**processor([list(clip)], return_tensors="pt")).logits.detach().numpy()
     encoder = load_encoder(Spec("transformers", str(tmp_path)), Hardware("cpu", "float32")).encoder
     assert encoder.encode(clip[None]) == pytest.approx(expected, abs=1e-4)
-
-
-@pytest.mark.weights
-@pytest.mark.parametrize("name", ["clip", "siglip"])
-def test_text_towers_match_their_library_and_ignore_their_batch(name):
-    spec = Spec.parse(name)
-    tower, library = (load_text_encoder(spec, Hardware("cpu", precision)) for precision in ("auto", "float32"))
-    assert not isinstance(tower, ModuleEncoder)
-    together = unit(tower.encode_text([*TEXTS, *(f"a {number}" for number in range(9))]))[:4]
-    assert np.sum(together * unit(library.encode_text(TEXTS)), 1).min() > 0.999
-    assert np.concatenate([unit(tower.encode_text([text])) for text in TEXTS]) == pytest.approx(together, abs=1e-5)
 
 
 @pytest.mark.weights

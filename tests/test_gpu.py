@@ -11,7 +11,7 @@ from toy import WORDS_FEATURE, write
 
 from reelseek import Collection, Data, TrainOptions
 from reelseek.api.demo import pan
-from reelseek.benchmarks.speed.extraction import GATE_MEAN, GATE_WORST
+from reelseek.benchmarks.speed.gate import GATE_MEAN, GATE_WORST
 from reelseek.core.arrays import unit
 from reelseek.extract.media import video_file
 from reelseek.index.gpu import has_gpu_support

@@ -165,3 +165,11 @@ def test_a_listed_file_may_be_named_like_a_comment(folder):
     (folder / "a.mp4").rename(folder / "#1 hit.mp4")
     (folder / "list.txt").write_text("# favourites\n#1 hit.mp4\n# gone.mp4\nb.mp4\n")
     assert names(folder / "list.txt") == ["#1 hit.mp4", "b.mp4"]
+
+
+@pytest.mark.parametrize(("on_disk", "listed"), [("caf\u00e9", "cafe\u0301"), ("cafe\u0301", "caf\u00e9")])
+def test_a_list_may_spell_accents_otherwise_than_the_disk(folder, on_disk, listed):
+    video = (folder / "a.mp4").rename(folder / f"{on_disk}.mp4")
+    (folder / "list.txt").write_text(f"{listed}.mp4\n", encoding="utf-8")
+    [found] = find_videos([folder / "list.txt"])
+    assert video.samefile(found.path)

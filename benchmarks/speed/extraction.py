@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from reelseek.benchmarks.processes import seconds_of
+from reelseek.benchmarks.speed.gate import GATE_MEAN, GATE_WORST
 from reelseek.benchmarks.speed.plain_loops import Pipeline, library_pipeline, plain_loop
 from reelseek.core.arrays import Array, slices, unit
 from reelseek.core.hardware import Hardware, Precision
@@ -21,7 +22,6 @@ from reelseek.store.shard import Entry
 from reelseek.store.store import Store
 from reelseek.store.writer import ShardWriter
 
-GATE_MEAN, GATE_WORST = 0.995, 0.98
 _VIDEOS_A_ROUND = 125
 
 

@@ -7,20 +7,16 @@ from functools import cached_property
 
 import numpy as np
 
-from reelseek.core.arrays import lowest_cosine
-from reelseek.core.errors import ReelseekError, first_line
+from reelseek.core.errors import ReelseekError
 from reelseek.core.hardware import Hardware
 from reelseek.core.progress import task
 from reelseek.extract.encoders import compiled
 from reelseek.extract.encoders.module_encoder import ModuleEncoder, tune
 from reelseek.extract.encoders.own import own_encoder
 from reelseek.extract.encoders.pretrained import Pretrained
-from reelseek.extract.encoders.protocol import Encoder, weights_of
+from reelseek.extract.encoders.probe import Probe, UnfaithfulError
+from reelseek.extract.encoders.protocol import Encoder, weights_checksum_of
 from reelseek.extract.encoders.spec import Spec
-from reelseek.extract.photographs import sample_pictures
-
-_LOWEST_COSINES = 0.99, 0.98
-"""On a photograph, and on a black frame, where rounding tells most."""
 
 
 @dataclass(frozen=True)
@@ -29,8 +25,8 @@ class LoadedEncoder:
     text_aligned: bool
 
     @property
-    def weights(self) -> str:
-        return weights_of(self.encoder)
+    def weights_checksum(self) -> str:
+        return weights_checksum_of(self.encoder)
 
     @cached_property
     def dim(self) -> int:
@@ -62,25 +58,16 @@ def load_encoder(spec: Spec, hardware: Hardware) -> LoadedEncoder:
         pretrained = load_pretrained(spec)
         if not tuned:
             return LoadedEncoder(ModuleEncoder(pretrained, hardware), bool(pretrained.embed_text))
-        compiled.compile_vision(spec, pretrained, hardware)
+        probe = Probe(pretrained)
+        compiled.compile_vision(spec, pretrained, hardware, probe)
         cached = compiled.cached_vision(spec, hardware)
-        encoder = _tuned_module(spec, pretrained, hardware) if cached is None else cached.encoder
+        encoder = _tuned_module(spec, pretrained, hardware, probe) if cached is None else cached.encoder
         return LoadedEncoder(encoder, bool(pretrained.embed_text))
 
 
-def _tuned_module(spec: Spec, pretrained: Pretrained, hardware: Hardware) -> ModuleEncoder:
-    """Tuning is generic, and a model may do anything, so the result is tried before it is trusted."""
-    framing = pretrained.framing
-    pictures = sample_pictures(1, framing.height, framing.width)[:2]
-    probes = np.stack([np.broadcast_to(picture, framing.shape) for picture in pictures])
-    expected = ModuleEncoder(pretrained, Hardware("cpu", "float32")).encode(probes)
+def _tuned_module(spec: Spec, pretrained: Pretrained, hardware: Hardware, probe: Probe) -> ModuleEncoder:
     try:
-        encoder = tune(pretrained, hardware)
-        cosines = np.array(list(map(lowest_cosine, encoder.encode(probes), expected)))
-        if (cosines >= _LOWEST_COSINES).all():
-            return encoder
-        cause = f"cosine {cosines.min():.3f}"
-    except (RuntimeError, AttributeError, TypeError) as error:
-        cause = first_line(error)
-    logging.getLogger("reelseek").warning("%s runs in float32: the tuned path fails it (%s).", spec.model, cause)
+        return probe.checked(lambda: tune(pretrained, hardware))
+    except UnfaithfulError as cause:
+        logging.getLogger("reelseek").warning("%s runs in float32: the tuned path fails it (%s).", spec.model, cause)
     return ModuleEncoder(load_pretrained(spec), Hardware(hardware.device, "float32"))

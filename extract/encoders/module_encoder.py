@@ -23,7 +23,7 @@ _FLOAT32_CONVOLUTIONS = 5
 
 class ModuleEncoder:
     def __init__(self, pretrained: Pretrained, hardware: Hardware) -> None:
-        self.framing, self.weights = pretrained.framing, pretrained.weights
+        self.framing, self.weights = pretrained.framing, pretrained.weights_checksum
         self._pretrained, self._device, self.input_dtype = pretrained, hardware.torch_device, hardware.dtype
         self.batch_size = max(3 * _PIXELS_A_BATCH[self._device.type] // int(np.prod(self.framing.shape)), 1)
         pretrained.module.to(self._device, hardware.dtype)

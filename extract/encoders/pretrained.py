@@ -46,7 +46,7 @@ class Pretrained:
 
     def __post_init__(self) -> None:
         self.module.eval().requires_grad_(False)
-        self.weights = weights_checksum(self.module)
+        self.weights_checksum = _checksum(self.module)
 
     def normalise(self, pixels: Tensor) -> Tensor:
         """``(..., h, w, 3) uint8`` to ``(..., 3, h, w)`` float32, still channels-last in memory."""
@@ -56,7 +56,7 @@ class Pretrained:
         return pixels.flatten(-2).float().mul_(scale).sub_(shift).unflatten(-1, (-1, 3)).movedim(-1, -3)
 
 
-def weights_checksum(module: nn.Module) -> str:
+def _checksum(module: nn.Module) -> str:
     """A sum of bit patterns, so that a library renaming, reordering or fusing its tensors changes nothing."""
     flat = (weight.detach().float().reshape(-1).view(torch.int32) for weight in module.parameters())
     return f"{sum(int(bits.numpy().sum(dtype='int64')) for bits in flat) % 2**64:016x}"

@@ -25,6 +25,7 @@ class TextEncoder(Protocol):
         """``(texts, dim)``. A text's vector must not depend on the others."""
 
 
-def weights_of(encoder: object) -> str:
-    weights = getattr(encoder, "weights", "")
-    return weights if isinstance(weights, str) else ""
+def weights_checksum_of(encoder: object) -> str:
+    """What an encoder's ``weights`` attribute says of its weights. A user's class may keep real ones there."""
+    stated = getattr(encoder, "weights", "")
+    return stated if isinstance(stated, str) else ""

@@ -4,17 +4,19 @@ Each layer's input is centred and scaled channel by channel, with the inverse fo
 (SmoothQuant; Xiao et al., 2023). The layer before it absorbs that scaling, so it costs nothing at run time.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
 from reelseek.core.hardware import Hardware
-from reelseek.extract.encoders.tower import ACTIVATION_FLOOR, Blueprint, Tower
+from reelseek.extract.encoders.int8_layers import ACTIVATION_FLOOR, ROUNDING, ZERO_CODE
+from reelseek.extract.encoders.tower import MID_GREY, Blueprint, Layer, Tower
 
 _SMOOTHING = 0.7
 _DAMPING = 0.6
+_MOST_DAMPING = 0.2
 _HEADROOM = 1.1
 
 
@@ -22,9 +24,9 @@ _HEADROOM = 1.1
 class _Seen:
     """Per-channel statistics of a layer's input, a row for each batch."""
 
-    low: list[Tensor]
-    high: list[Tensor]
-    mean: list[Tensor]
+    low: list[Tensor] = field(default_factory=list)
+    high: list[Tensor] = field(default_factory=list)
+    mean: list[Tensor] = field(default_factory=list)
 
 
 def weight_steps(weight: Tensor, sum_bits: int) -> Tensor:
@@ -36,25 +38,37 @@ def weight_steps(weight: Tensor, sum_bits: int) -> Tensor:
     return reach.clamp(min=1e-12) / 127
 
 
-def quantize(blueprint: Blueprint, samples: Tensor, sum_bits: int, spared: Sequence[str] = ()) -> Blueprint:
+def quantize(blueprint: Blueprint, samples: Tensor, sum_bits: int, spared: Collection[str] = ()) -> Blueprint:
     """Quantize for kernels that add pairs of products in ``sum_bits``, calibrated on ``samples``.
 
-    The patch embedding and the last block stay as they are: they cost little and are the most sensitive.
-    So do the ``spared`` blocks, such as ``0``, and second MLP layers, such as ``10.fc2``.
+    The last block stays as it is, since it costs little. So do the ``spared`` layers, such as ``0.fc1``.
     """
-    seen, tensors = _observe(blueprint, samples), dict(blueprint.tensors)
+    quantizer = _Quantizer(blueprint, _observe(blueprint, samples), sum_bits)
+    width, floor = blueprint.tensors["position"].shape[1], ACTIVATION_FLOOR[blueprint.config.activation]
+    if "patch" not in spared:
+        quantizer.round_patch_embedding()
+    for n in range(blueprint.config.blocks - 1):
+        if f"{n}.out" not in spared:
+            # Attention averages its values, so scaling and shifting them does the same to its output.
+            quantizer.smooth(f"{n}.out", f"{n}.qkv", slice(2 * width, None), offset=0)
+        for name, norm in ((f"{n}.qkv", f"{n}.norm1"), (f"{n}.fc1", f"{n}.norm2")):
+            if name not in spared:
+                quantizer.smooth(name, norm, slice(None), offset=ZERO_CODE + ROUNDING)
+        if f"{n}.fc2" not in spared:
+            quantizer.damp(f"{n}.fc2", floor)
+    return Blueprint(blueprint.config, quantizer.tensors)
 
-    def round_weights(name: str, weight: Tensor, mean_input: Tensor, zero: float) -> None:
-        """The layer will get codes, which stand for ``code - zero``."""
-        scale = weight_steps(weight, sum_bits)
-        codes = (weight / scale[:, None]).round()
-        rounded = codes * scale[:, None]
-        bias = tensors[f"{name}.bias"] + (weight - rounded) @ mean_input - zero * rounded.sum(1)
-        tensors.update({f"{name}.weight": codes.to(torch.int8), f"{name}.scale": scale, f"{name}.bias": bias})
 
-    def smooth(name: str, feeder: str, rows: slice, offset: float) -> None:
+class _Quantizer:
+    """Replaces the layers of a copy of a blueprint's ``tensors``, one by one."""
+
+    def __init__(self, blueprint: Blueprint, seen: dict[str, _Seen], sum_bits: int) -> None:
+        self.tensors, self._seen, self._sum_bits = dict(blueprint.tensors), seen, sum_bits
+
+    def smooth(self, name: str, feeder: str, rows: slice, offset: float) -> None:
         """Make some rows of ``feeder`` give evened-out values around ``offset``, and ``name`` take them."""
-        low, high = torch.stack(seen[name].low).amin(0), torch.stack(seen[name].high).amax(0)
+        tensors, seen = self.tensors, self._seen[name]
+        low, high = torch.stack(seen.low).amin(0), torch.stack(seen.high).amax(0)
         centre, reach = (high + low) / 2, (high - low) / 2 * _HEADROOM + 1e-4
         weight = tensors[f"{name}.weight"]
         step = reach**_SMOOTHING / weight.abs().amax(0).clamp(min=1e-5) ** (1 - _SMOOTHING)
@@ -64,35 +78,44 @@ def quantize(blueprint: Blueprint, samples: Tensor, sum_bits: int, spared: Seque
         shift[rows] = (shift[rows] - centre) / step + offset
         tensors.update({f"{feeder}.weight": gain, f"{feeder}.bias": shift})
         tensors[f"{name}.bias"] = tensors[f"{name}.bias"] + weight @ centre
-        round_weights(name, weight * step, (torch.stack(seen[name].mean).mean(0) - centre) / step, int(offset))
+        self._round(name, weight * step, (torch.stack(seen.mean).mean(0) - centre) / step, int(offset))
 
-    width = tensors["position"].shape[1]
-    for n in range(blueprint.config.blocks - 1):
-        if str(n) in spared:
-            continue
-        # Attention averages its values, so scaling and shifting them does the same to its output.
-        smooth(f"{n}.out", f"{n}.qkv", slice(2 * width, None), 0)
-        smooth(f"{n}.qkv", f"{n}.norm1", slice(None), 128.5)
-        smooth(f"{n}.fc1", f"{n}.norm2", slice(None), 128.5)
-        if f"{n}.fc2" in spared:
-            continue
-        name, floor = f"{n}.fc2", ACTIVATION_FLOOR[blueprint.config.activation]
-        # Channels that often peak would set every token's step, so they are damped.
-        peak = torch.stack(seen[name].high).mean(0)
-        damping = (peak.median().clamp(min=floor) / peak.clamp(min=1e-3)).clamp(max=1) ** _DAMPING
-        tensors[f"{n}.damping"] = damping
-        mean = torch.stack(seen[name].mean).mean(0)
-        round_weights(name, tensors[f"{name}.weight"] / damping, mean * damping, floor)
-    return Blueprint(blueprint.config, tensors)
+    def damp(self, name: str, floor: float) -> None:
+        """For a layer that follows an activation. Channels that often peak would set every token's step."""
+        seen = self._seen[name]
+        peak = torch.stack(seen.high).mean(0)
+        damping = ((peak.median().clamp(min=floor) / peak.clamp(min=1e-3)) ** _DAMPING).clamp(_MOST_DAMPING, 1)
+        self.tensors[f"{name}.damping"] = damping
+        self._round(name, self.tensors[f"{name}.weight"] / damping, torch.stack(seen.mean).mean(0) * damping, 0)
+
+    def round_patch_embedding(self) -> None:
+        """Pixels are codes already. Each weight's error passes to the next of its colour, so it cancels where flat."""
+        weight = self.tensors["patch.weight"]
+        scale = weight_steps(weight, self._sum_bits) * 127 / 125  # Two neighbours may each gain a code.
+        running = (weight / scale[:, None]).unflatten(1, (-1, 3)).cumsum(1).round()
+        codes = running.diff(dim=1, prepend=torch.zeros_like(running[:, :1])).flatten(1)
+        self._keep("patch", codes, scale, self.tensors["patch.bias"], MID_GREY)
+
+    def _round(self, name: str, weight: Tensor, mean_input: Tensor, zero_code: int) -> None:
+        """The bias takes up what rounding does to the mean input."""
+        scale = weight_steps(weight, self._sum_bits)
+        codes = (weight / scale[:, None]).round()
+        bias = self.tensors[f"{name}.bias"] + (weight - codes * scale[:, None]) @ mean_input
+        self._keep(name, codes, scale, bias, zero_code)
+
+    def _keep(self, name: str, codes: Tensor, scale: Tensor, bias: Tensor, zero_code: int) -> None:
+        """The layer's inputs will stand for ``input - zero_code``."""
+        bias = bias - zero_code * scale * codes.sum(1)
+        self.tensors.update({f"{name}.weight": codes.to(torch.int8), f"{name}.scale": scale, f"{name}.bias": bias})
 
 
 def _observe(blueprint: Blueprint, samples: Tensor) -> dict[str, _Seen]:
     tower = Tower(blueprint, Hardware("cpu", "half"))
-    seen: dict[str, _Seen] = {}
+    seen = {name: _Seen() for name in tower.layers if name.endswith(("qkv", "out", "fc1", "fc2"))}
 
-    def watched(name: str, layer: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    def watched(layer: Layer, record: _Seen) -> Layer:
         def call(x: Tensor) -> Tensor:
-            rows, record = x.flatten(0, -2).float(), seen.setdefault(name, _Seen([], [], []))
+            rows = x.flatten(0, -2).float()
             record.low.append(rows.amin(0))
             record.high.append(rows.amax(0))
             record.mean.append(rows.mean(0))
@@ -100,7 +123,7 @@ def _observe(blueprint: Blueprint, samples: Tensor) -> dict[str, _Seen]:
 
         return call
 
-    tower.layers = {name: layer if "norm" in name else watched(name, layer) for name, layer in tower.layers.items()}
+    tower.layers |= {name: watched(tower.layers[name], record) for name, record in seen.items()}
     for batch in samples.split(4):
         tower(batch)
     return seen

@@ -57,7 +57,7 @@ def _write_tower(pretrained: Pretrained, precision: str, folder: Path) -> bool:
     expected = ModuleEncoder(pretrained, Hardware("cpu", "float32")).encode_text(_PROBE_TEXTS)
     tokenizing = portable.tokenizing
     shutil.copyfile(hub_file(tokenizing.repository, tokenizing.file), folder / tokenizing.file)
-    write_json(folder / DETAILS, {"weights": pretrained.weights, "tokenizing": asdict(tokenizing)})
+    write_json(folder / DETAILS, {"weights": pretrained.weights_checksum, "tokenizing": asdict(tokenizing)})
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         graphs = {name: Path(scratch, f"{name}.onnx") for name in ("exported", "float32", "int8")}
         _export_graph(pretrained.module, portable, graphs["exported"])

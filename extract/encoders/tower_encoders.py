@@ -12,8 +12,8 @@ _TOKENS_A_BATCH = {"cpu": 600, "cuda": 25_600, "mps": 3200}
 
 
 class TowerEncoder:
-    def __init__(self, blueprint: Blueprint, framing: Framing, weights: str, hardware: Hardware) -> None:
-        self.framing, self.weights = framing, weights
+    def __init__(self, blueprint: Blueprint, framing: Framing, weights_checksum: str, hardware: Hardware) -> None:
+        self.framing, self.weights = framing, weights_checksum
         self._tower = Tower(blueprint, hardware)
         self.batch_size = max(_TOKENS_A_BATCH[self._tower.device.type] // len(blueprint.tensors["position"]), 1)
 
