@@ -16,8 +16,8 @@ _YCGCO_TO_RGB = np.array([[1, -1, 1], [1, 1, 0], [1, -1, -1]], np.float32)
 _TOO_LIGHT_FOR_WHITE = 225
 
 
-def to_image(frame: VideoFrame, scaler: VideoReformatter, width: int, height: int) -> Image.Image:
-    """Scale and convert to RGB, in one pass where FFmpeg can."""
+def to_rgb(frame: VideoFrame, scaler: VideoReformatter, width: int, height: int) -> Array:
+    """Scale and convert to ``(height, width, 3) uint8``, in one pass where FFmpeg can."""
     method = "AREA" if height < frame.height else None
 
     def converted(layout: str) -> Array:
@@ -26,15 +26,15 @@ def to_image(frame: VideoFrame, scaler: VideoReformatter, width: int, height: in
 
     hlg = frame.color_trc == ColorTrc.ARIB_STD_B67
     if frame.colorspace == _ICTCP and frame.color_trc in _HDR_CURVES:
-        return Image.fromarray(ictcp_to_sdr(_signals(converted("yuv444p16le"), frame), hlg=hlg))
+        return ictcp_to_sdr(_signals(converted("yuv444p16le"), frame), hlg=hlg)
     if frame.colorspace == _YCGCO:
         rgb = _signals(converted("yuv444p16le"), frame) @ _YCGCO_TO_RGB.T
-        return Image.fromarray((rgb.clip(0, 1) * 255 + 0.5).astype(np.uint8))
+        return (rgb.clip(0, 1) * 255 + 0.5).astype(np.uint8)
     if frame.color_trc in _HDR_CURVES:
-        return Image.fromarray(to_sdr(converted("rgb48le"), hlg=hlg))
+        return to_sdr(converted("rgb48le"), hlg=hlg)
     if frame.format.has_palette or any(component.is_alpha for component in frame.format.components):
-        return on_background(Image.fromarray(converted("rgba")))
-    return Image.fromarray(converted("rgb24"))
+        return np.asarray(on_background(Image.fromarray(converted("rgba"))))
+    return converted("rgb24")
 
 
 def _matrix_to_assume(frame: VideoFrame) -> Colorspace | None:

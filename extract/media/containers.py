@@ -158,7 +158,7 @@ def may_pass(error: Exception) -> bool:
 
 def may_jump(container: InputContainer) -> bool:
     """Whether the format lets time stamps restart, which also makes its stated length a guess."""
-    return bool(container.format.flags & av.format.Flags.ts_discont.value)  # type: ignore[operator]
+    return bool(container.format.flags & av.format.Flags.ts_discont.value)
 
 
 def check_length(seconds: float) -> None:

@@ -13,7 +13,7 @@ from reelseek.core.arrays import Array
 from reelseek.core.errors import ReelseekError, first_line
 from reelseek.core.names import suffix_of
 from reelseek.extract.frame_folders import FILM_SUFFIXES, frame_files
-from reelseek.extract.media.colour import on_background, to_image
+from reelseek.extract.media.colour import on_background, to_rgb
 from reelseek.extract.media.containers import camera_streams, check_length, open_container
 from reelseek.extract.sampling import Timeline
 
@@ -69,7 +69,7 @@ def _film_frame(path: Path) -> Decoded:
     if frame is None:
         raise ReelseekError(f"cannot read {path.name}: it holds no picture")
     if suffix_of(path.name) != "exr":
-        return Decoded(to_image(frame, VideoReformatter(), frame.width, frame.height))
+        return Decoded(Image.fromarray(to_rgb(frame, VideoReformatter(), frame.width, frame.height)))
     # EXR holds linear light.
     light = frame.to_ndarray(format="rgb48le") / np.float32(65535)
     return Decoded(Image.fromarray((255 * light ** (1 / 2.2) + 0.5).astype(np.uint8)))

@@ -9,7 +9,7 @@ from av.video.reformatter import VideoReformatter
 from PIL import Image
 
 from reelseek.core.arrays import Array
-from reelseek.extract.media.colour import to_image
+from reelseek.extract.media.colour import to_rgb
 from reelseek.extract.sampling import Framing
 
 _OVERSAMPLING = 2
@@ -48,7 +48,7 @@ class Converter:
     def turn(self, frame: VideoFrame) -> Image.Transpose | None:
         if not self._turn:
             matrix = frame.side_data.get("DISPLAYMATRIX")
-            terms = np.frombuffer(matrix, np.int32)[[0, 1, 3, 4]] if matrix else np.array([1, 0, 0, 1])
+            terms = np.frombuffer(bytes(matrix), np.int32)[[0, 1, 3, 4]] if matrix else np.array([1, 0, 0, 1])
             a, b, c, d = np.round(terms / max(np.abs(terms).max(), 1)).astype(int).tolist()
             self._turn.append(_TURNS.get((a, b, c, d)))
         return self._turn[0]
@@ -68,32 +68,58 @@ class Picture:
     def size(self) -> tuple[int, int]:
         return self._turned((max(round(self.frame.width * self.converter.pixel_aspect), 1), self.frame.height))
 
-    def image(self, size: tuple[int, int]) -> Image.Image:
+    def _unturned(self, size: tuple[int, int]) -> Array:
         width, height = self._turned(size)
-        scaler = self.converter.scalers.setdefault((width, height), VideoReformatter())
-        image, turn = to_image(self.frame, scaler, width, height), self.converter.turn(self.frame)
+        if (width, height) not in self.converter.scalers:
+            self.converter.scalers[width, height] = VideoReformatter()
+        return to_rgb(self.frame, self.converter.scalers[width, height], width, height)
+
+    def image(self, size: tuple[int, int]) -> Image.Image:
+        image, turn = Image.fromarray(self._unturned(size)), self.converter.turn(self.frame)
         return image if turn is None else image.transpose(turn)
+
+    def pixels(self) -> Array:
+        """Upright RGB at full size."""
+        is_upright = self.converter.turn(self.frame) is None
+        return self._unturned(self.size) if is_upright else np.asarray(self.image(self.size))
 
 
 def fit(picture: Showable, framing: Framing, *, scale_early: bool = True) -> Array:
     """An encoder's ``(height, width, 3) uint8`` input.
 
-    With ``scale_early``, a large frame is first shrunk to twice the size needed, which is far cheaper.
+    With ``scale_early``, a large frame is first shrunk to twice the size needed, and only what the crop keeps
+    is resized. That is far cheaper.
     """
     width, height = picture.size
     resized = framing.resized(width, height)
-    aliased = framing.interpolation == "bilinear-aliased"
-    scale = _OVERSAMPLING * max(resized[0] / width, resized[1] / height)
-    if scale_early and not aliased and scale < 0.8:
-        width, height = max(round(width * scale / 2) * 2, 2), max(round(height * scale / 2) * 2, 2)
-    image = picture.image((width, height))
-    if aliased:
+    left, top, right, bottom = crop = _crop(resized, framing)
+    needs_padding = min(left, top) < 0 or right > resized[0] or bottom > resized[1]
+    if isinstance(picture, Picture) and resized == picture.size and not needs_padding:
+        return picture.pixels()[top:bottom, left:right]
+    if framing.interpolation == "bilinear-aliased":
+        image = picture.image((width, height))
         image = image.transform(resized, Image.Transform.EXTENT, (0, 0, *image.size), Image.Resampling.BILINEAR)
-    else:
-        image = image.resize(resized, Image.Resampling[framing.interpolation.upper()])
+        return np.asarray(image.crop(crop))
+    scale = _OVERSAMPLING * max(resized[0] / width, resized[1] / height)
+    if scale_early and scale < 0.8:
+        width, height = max(round(width * scale / 2) * 2, 2), max(round(height * scale / 2) * 2, 2)
+    image, method = picture.image((width, height)), Image.Resampling[framing.interpolation.upper()]
+    if needs_padding or not scale_early:
+        return np.asarray(image.resize(resized, method).crop(crop))
+    kept = (
+        left * image.width / resized[0],
+        top * image.height / resized[1],
+        right * image.width / resized[0],
+        bottom * image.height / resized[1],
+    )
+    return np.asarray(image.resize((framing.width, framing.height), method, kept))
+
+
+def _crop(resized: tuple[int, int], framing: Framing) -> tuple[int, int, int, int]:
+    """The left, top, right and bottom of the centre crop."""
 
     def start(margin: int) -> int:
         return int(margin / 2) if framing.crop_rounds_down or margin < 0 else round(margin / 2)
 
     left, top = start(resized[0] - framing.width), start(resized[1] - framing.height)
-    return np.asarray(image.crop((left, top, left + framing.width, top + framing.height)))
+    return left, top, left + framing.width, top + framing.height
