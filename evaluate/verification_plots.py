@@ -8,8 +8,8 @@ import numpy as np
 from reelseek.core.arrays import Array, unit
 from reelseek.core.metrics import auc, roc_curve
 from reelseek.core.plots import figure_at
+from reelseek.verify.encoded import Encoded
 from reelseek.verify.procedures import task_of
-from reelseek.verify.verifier import Encoded
 
 _MARKERS = "os^vD*PX"
 

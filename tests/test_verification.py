@@ -12,7 +12,8 @@ from toy import COLOURS_FEATURE, colour_video, word_vector
 
 from reelseek import Collection, Data, ReelseekError, TrainOptions
 from reelseek.verify import alignment
-from reelseek.verify.clips import augment, clip_rows
+from reelseek.verify.clips import augment
+from reelseek.verify.encoded import clip_rows
 from reelseek.verify.networks import Network, NetworkConfig, sequence_alignment_loss, shift_in_time
 from reelseek.verify.procedures import Labelled, read_procedures
 
@@ -58,11 +59,8 @@ def test_speed_length_and_a_still_lead_in_are_not_differences(videos, put):
         },
     )
     verdicts = videos.rank_attempts("reference", ["unrelated", "slow", "waits"])
-    assert [(verdict.same, bool(verdict.differences)) for verdict in verdicts] == [
-        (True, False),
-        (True, False),
-        (False, True),
-    ]
+    assert [(verdict.verdict, verdict.differences) for verdict in verdicts] == [("same", [])] * 2 + [("unsure", [])]
+    assert "too unlike" in verdicts[-1].doubt.cause
     assert verdicts[-1].b == "unrelated"
     assert (videos.verify("scene", "scene").same, videos.verify("scene", "other scene").same) == (True, False)
 
@@ -71,9 +69,9 @@ def test_speed_length_and_a_still_lead_in_are_not_differences(videos, put):
 def test_the_alignment_is_the_cheapest_that_keeps_order(rows, columns, seed):
     costs = np.random.default_rng(seed).random((rows, columns))
     paths = itertools.combinations_with_replacement(range(columns), rows)
-    assert float(alignment._in_order(torch.tensor(costs)[None])) == pytest.approx(
-        min(costs[range(rows), path].sum() for path in paths)
-    )
+    path = alignment.cheapest_path(costs)
+    assert (np.diff(path) >= 0).all()
+    assert costs[range(rows), path].sum() == pytest.approx(min(costs[range(rows), each].sum() for each in paths))
 
 
 def test_a_distance_is_symmetric_and_does_not_depend_on_its_batch(videos, put):

@@ -5,114 +5,164 @@ much worse those matches are than the best that either frame could have had in a
 difference between two people or two rooms, and leaves the difference between two procedures.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn import functional
-from torch.nn.utils.rnn import pad_sequence
 
 from reelseek.core.arrays import Array, unit
+from reelseek.store.shard import Entry
+from reelseek.verify.verdict import Span
 
 MOST_FRAMES = 4096
+CENTRING = 0.4
+SMOOTHING = 0.15
+SMOOTHED_FROM_ROWS = 13
+"""Smoothing quietens frame noise; among a few stills it would only blur the steps together."""
+REDUNDANCY_WIDTH = 0.7
+POWER = 1.5
+FREE_SHARE = 0.95
+LEAST_SCALE = 0.05
+"""Keeps two copies of one unchanging scene from having their noise blown up."""
+UNRELATED_FROM = 0.65
+"""Where frames match their nearest hardly better than they match any, the videos show different things altogether."""
 _STILL_COSINE = 0.997
-_CENTRING = 0.4
-_SMOOTHING = 0.15
-_REDUNDANCY_WIDTH = 0.7
-_POWER = 1.5
-_FREE_SHARE = 0.95
-# Where frames match their nearest hardly better than they match any, the videos show different things altogether.
-_UNRELATED_FROM = 0.65
-_CELLS_A_BATCH = 1 << 19
-_FAR = 1e4
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Row i shows from ``starts[i]`` to ``ends[i]``. In a video of ``stills``, such as slides, each may be a step."""
+
+    vectors: Array
+    starts: Array
+    ends: Array
+    stills: bool = False
 
 
 @dataclass(frozen=True)
 class Sequenced:
-    """A video ready to align. Row i shows from ``starts[i]`` to ``ends[i]``.
+    """``Rows`` made ready to align.
 
     Attributes:
-        frames: ``(rows, dim)`` unit vectors, with part of the video's mean removed.
+        rows: ``(rows, dim)`` unit vectors.
+        frames: The same, smoothed and with part of the video's mean removed.
         weights: They sum to 1. Rows like many others weigh less, so a slow step counts no more than a quick one.
     """
 
-    frames: Tensor
-    weights: Tensor
+    rows: Array
+    frames: Array
+    weights: Array
     starts: Array
     ends: Array
+    stills: bool
+
+    def span(self, first: int, stop: int) -> Span:
+        """When rows ``first`` to ``stop - 1`` show. With none between them, the instant where they would be."""
+        if stop > first:
+            return float(self.starts[first]), float(self.ends[stop - 1])
+        instant = float(self.ends[first - 1] if first else self.starts[0])
+        return instant, instant
 
     def outline(self) -> Array:
         """One vector for an index: what the video shows, then what it shows early rather than late."""
-        progress = self.weights.cumsum(0) - self.weights / 2
-        return (
-            (torch.stack([self.weights, self.weights * 2 * (torch.pi * progress).cos()]) @ self.frames).ravel().numpy()
-        )
+        progress = self.weights.cumsum() - self.weights / 2
+        return (np.stack([self.weights, self.weights * 2 * np.cos(np.pi * progress)]) @ self.frames).ravel()
 
 
-def distinct_rows(frames: Array, seconds: Array, duration: float) -> tuple[Array, Array, Array]:
-    """Rows with their starts and ends, each still stretch as one row, and without a still lead-in or tail."""
+@dataclass(frozen=True)
+class Alignment:
+    """Costs are in units of the mean cost between any two frames of the videos.
+
+    Attributes:
+        partners: For each row of ``a``, its row in ``b``; then the same for ``b``.
+        excess: For each row of ``a``, and then of ``b``, what keeping the order costs it.
+        unmatched: The mean cost of the best matches in any order: how unlike the recordings look.
+        disorder: The excess over the whole of the worse side.
+    """
+
+    partners: tuple[Array, Array]
+    excess: tuple[Array, Array]
+    unmatched: float
+    disorder: float
+
+    @property
+    def unrelatedness(self) -> float:
+        return max(self.unmatched - UNRELATED_FROM, 0)
+
+    @property
+    def distance(self) -> float:
+        return self.disorder + self.unrelatedness
+
+
+def changes(frames: Array) -> Array:
+    """Whether each row shows something other than the row before it. The first does."""
     rows = unit(frames)
-    firsts = np.flatnonzero(np.r_[True, np.sum(rows[1:] * rows[:-1], 1) < _STILL_COSINE])
-    still = np.diff(firsts, append=len(rows)) > 1
-    starts, ends = seconds[firsts], np.r_[seconds[firsts[1:]], max(duration, seconds[-1])]
-    # In a video made of stills, such as slides, the first one is a step like any other.
-    moves = len(firsts) > 4 and still.mean() < 0.5
-    kept = slice(int(still[0]), len(firsts) - int(still[-1])) if moves else slice(None)
-    rows, starts, ends = np.array(frames[firsts[kept]], np.float32), starts[kept], ends[kept]
-    if len(rows) > MOST_FRAMES:
-        edges = np.linspace(0, len(rows), MOST_FRAMES + 1).astype(int)
-        return np.add.reduceat(rows, edges[:-1]), starts[edges[:-1]], ends[edges[1:] - 1]
-    return rows, starts, ends
+    return np.r_[True, np.sum(rows[1:] * rows[:-1], 1) < _STILL_COSINE]
 
 
-def sequenced(rows: Tensor, starts: Array, ends: Array) -> Sequenced:
-    frames = functional.normalize(rows.float())
-    padded = torch.cat([frames[:1], frames, frames[-1:]])
-    # Smoothing quietens frame noise; among a few stills it would only blur the steps together.
-    frames = functional.normalize(frames + _SMOOTHING * (len(frames) > 12) * (padded[:-2] + padded[2:]))
-    frames = functional.normalize(frames - _CENTRING * frames.mean(0))
-    with torch.no_grad():
-        weights = 1 / ((frames @ frames.T - 1) / _REDUNDANCY_WIDTH).exp().sum(1)
-    return Sequenced(frames, weights / weights.sum(), starts, ends)
+def distinct_rows(entry: Entry) -> Rows:
+    """Each still stretch becomes one row, and a still lead-in or tail is dropped."""
+    firsts = np.flatnonzero(changes(entry.frames))
+    still = np.diff(firsts, append=len(entry.frames)) > 1
+    starts = entry.seconds[firsts]
+    ends = np.r_[starts[1:], max(entry.duration_seconds, entry.seconds[-1])]
+    stills = bool(len(firsts) <= 4 or still.mean() >= 0.5)
+    kept = np.ones(len(firsts), bool)
+    if not stills:
+        kept[[0, -1]] = ~still[[0, -1]]
+    vectors, starts, ends = np.array(entry.frames[firsts[kept]], np.float32), starts[kept], ends[kept]
+    if len(vectors) > MOST_FRAMES:
+        edges = np.linspace(0, len(vectors), MOST_FRAMES + 1).astype(int)
+        vectors, starts, ends = np.add.reduceat(vectors, edges[:-1]), starts[edges[:-1]], ends[edges[1:] - 1]
+    return Rows(vectors, starts, ends, stills)
 
 
-def _in_order(costs: Tensor) -> Tensor:
-    """The least total of ``(pairs, rows, columns)`` costs, a column for each row and never an earlier one."""
-    total = torch.zeros_like(costs[:, 0])
-    for row in costs.unbind(1):
-        total = row + total.cummin(1).values
-    return total.amin(1)
+def sequenced(video: Rows) -> Sequenced:
+    frames = rows = unit(video.vectors)
+    if len(rows) >= SMOOTHED_FROM_ROWS:
+        padded = np.r_[rows[:1], rows, rows[-1:]]
+        frames = unit(rows + SMOOTHING * (padded[:-2] + padded[2:]))
+    frames = unit(frames - CENTRING * frames.mean(0))
+    weights = 1 / np.exp((frames @ frames.T - 1) / REDUNDANCY_WIDTH).sum(1)
+    return Sequenced(rows, frames, weights / weights.sum(), video.starts, video.ends, video.stills)
 
 
-def batch_distances(first: Sequence[Sequenced], second: Sequence[Sequenced]) -> Tensor:
-    """The distance of each pair, in a way that gradients can pass through."""
-    (a, a_weights), (b, b_weights) = (
-        (pad_sequence([v.frames for v in side], True), pad_sequence([v.weights for v in side], True))
-        for side in (first, second)
-    )
-    costs = (1 - a @ b.transpose(1, 2)).clamp(min=0)
-    # The constant keeps two copies of one unchanging scene from having their noise blown up.
-    costs = costs / (a_weights[:, None] @ costs @ b_weights[..., None] + 0.05)
-    a_padding, b_padding = _FAR * (a_weights == 0)[:, :, None], _FAR * (b_weights == 0)[:, None]
-    a_best, b_best = (costs + b_padding).amin(2), (costs + a_padding).amin(1)
-    excess = (costs - _FREE_SHARE * (a_best[:, :, None] + b_best[:, None]) / 2).clamp(min=1e-9) ** _POWER
-    forward = _in_order(excess * a_weights[:, :, None] + b_padding)
-    backward = _in_order((excess * b_weights[:, None] + a_padding).transpose(1, 2))
-    unmatched = ((a_best * a_weights).sum(1) + (b_best * b_weights).sum(1)) / 2
-    return torch.maximum(forward, backward) ** (1 / _POWER) + (unmatched - _UNRELATED_FROM).relu()
+def cheapest_path(costs: Array) -> Array:
+    """A column for each row, and never an earlier one, at the least total cost."""
+    totals = costs.copy()
+    for row in range(1, len(totals)):
+        totals[row] += np.minimum.accumulate(totals[row - 1])
+    path, column = np.empty(len(totals), int), totals.shape[1] - 1
+    for row in reversed(range(len(totals))):
+        column = path[row] = totals[row, : column + 1].argmin()
+    return path
 
 
-@torch.inference_mode()
-def distances(videos: Sequence[Sequenced], pairs: Sequence[tuple[int, int]]) -> Array:
-    """Pairs of similar lengths are aligned together."""
-    lengths = np.array([[len(videos[a].weights), len(videos[b].weights)] for a, b in pairs]).reshape(-1, 2)
-    order, found = np.lexsort((lengths[:, 1], lengths[:, 0] // 16)), np.empty(len(pairs))
-    start = 0
-    while start < len(order):
-        largest = np.maximum.accumulate(lengths[order[start : start + 256]]).prod(1)
-        batch = order[start : start + max(int((largest * np.arange(1, len(largest) + 1) <= _CELLS_A_BATCH).sum()), 1)]
-        found[batch] = batch_distances(*([videos[pairs[n][side]] for n in batch] for side in (0, 1))).cpu().numpy()
-        start += len(batch)
-    return found
+def ordered_pairs(gains: Array) -> Array:
+    """``(pairs, 2)``: the one-to-one pairs of row and column, of most total gain, that keep the order of both."""
+    best = np.zeros((len(gains) + 1, gains.shape[1] + 1), gains.dtype)
+    for above, gain in enumerate(gains):
+        best[above + 1, 1:] = np.maximum.accumulate(np.maximum(best[above, 1:], best[above, :-1] + gain))
+    pairs, (row, column) = [], gains.shape
+    while row and column:
+        if best[row, column] == best[row - 1, column]:
+            row -= 1
+        elif best[row, column] == best[row, column - 1]:
+            column -= 1
+        else:
+            row, column = row - 1, column - 1
+            pairs.append((row, column))
+    return np.array(pairs[::-1], int).reshape(-1, 2)
+
+
+def align(a: Sequenced, b: Sequenced) -> Alignment:
+    costs = np.maximum(1 - a.frames @ b.frames.T, 0)
+    costs /= a.weights @ costs @ b.weights + LEAST_SCALE
+    a_best, b_best = costs.min(1), costs.min(0)
+    excess = np.maximum(costs - FREE_SHARE * (a_best[:, None] + b_best) / 2, 0)
+    raised = excess**POWER
+    a_partners = cheapest_path(raised * a.weights[:, None])
+    b_partners = cheapest_path((raised * b.weights).T)
+    a_excess, b_excess = excess[np.arange(len(a_best)), a_partners], excess[b_partners, np.arange(len(b_best))]
+    disorder = max(a_excess**POWER @ a.weights, b_excess**POWER @ b.weights) ** (1 / POWER)
+    unmatched = (a_best @ a.weights + b_best @ b.weights) / 2
+    return Alignment((a_partners, b_partners), (a_excess, b_excess), float(unmatched), float(disorder))

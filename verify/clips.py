@@ -5,17 +5,12 @@ import torch
 from torch import Tensor
 
 from reelseek.core.arrays import Array
-from reelseek.verify.networks import SEGMENTS
+from reelseek.verify.encoded import SEGMENTS
 
 CACHED_PICTURES = 4 * SEGMENTS
 """How many evenly spaced pictures of each video an end-to-end model draws its clips from."""
 
 TEST_OFFSETS = (0.25, 0.5, 0.75)
-
-
-def clip_rows(length: int, offsets: Array | float) -> Array:
-    """A row from each of 16 equal segments, ``offsets`` of the way through. Any length works."""
-    return np.minimum(((np.arange(SEGMENTS) + offsets) * length / SEGMENTS).astype(int), length - 1)
 
 
 def as_clip(rows: Array, device: torch.device) -> Tensor:

@@ -1,5 +1,6 @@
-"""Finding the stored videos that follow a reference's procedure: FAISS proposes, and the verifier decides."""
+"""Ranking attempts against a reference. Among a whole store, FAISS proposes and the verifier decides."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -13,7 +14,9 @@ from reelseek.search.pipeline import Pipeline
 from reelseek.store.segments import whole
 from reelseek.store.shard import Entry
 from reelseek.store.store import Store
-from reelseek.verify.verifier import Verdict, Verifier
+from reelseek.verify.recordings import with_folders_opened
+from reelseek.verify.report import Case
+from reelseek.verify.verifier import Verifier
 
 _CANDIDATES_A_HIT = 10
 
@@ -46,7 +49,7 @@ class _Outlines(Likeness):
         )
 
 
-def find_followers(store: Store, verifier: Verifier, reference: PathLike, k: int) -> list[Verdict]:
+def find_followers(store: Store, verifier: Verifier, reference: PathLike, k: int) -> list[Case]:
     options = SearchOptions(k=k)
     if (feature := verifier.feature) is None:
         raise ReelseekError("The store has no videos to search. Run `reelseek extract VIDEOS`.")
@@ -57,5 +60,14 @@ def find_followers(store: Store, verifier: Verifier, reference: PathLike, k: int
     feature = pipeline.corpus.feature
     rows, _ = pipeline.lookup(options).best(query, max(_CANDIDATES_A_HIT * k, 100))
     others = [other for other in map(feature.entry, feature.find(rows["key"]).tolist()) if other.video != entry.video]
-    verdicts = verifier.verdicts([entry, *others], [(0, number + 1) for number in range(len(others))])
-    return sorted(verdicts, key=lambda verdict: verdict.distance)[:k]
+    return _closest_first(verifier.cases([entry, *others], [(0, number + 1) for number in range(len(others))]))[:k]
+
+
+def ranked(verifier: Verifier, reference: PathLike, attempts: Sequence[PathLike]) -> list[Case]:
+    entries, pairs = verifier.gather([(reference, video) for video in with_folders_opened(attempts, but=reference)])
+    return _closest_first(verifier.cases(entries, pairs))
+
+
+def _closest_first(cases: list[Case]) -> list[Case]:
+    """What passes comes before what cannot be judged, whose distance may be anything."""
+    return sorted(cases, key=lambda case: (not case.verdict.same, case.verdict.distance))

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-SEGMENTS = 16
+from reelseek.verify.encoded import SEGMENTS
+
 EMBEDDING = 128
 _HEAD_WIDTH = 64
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)

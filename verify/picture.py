@@ -8,33 +8,29 @@ from PIL import ImageOps
 
 from reelseek.core.arrays import Array
 from reelseek.core.plots import figure_at
-from reelseek.extract.media.preview import thumbnail
-from reelseek.extract.sampling import Sampling
 from reelseek.store.shard import Entry
-from reelseek.verify.verifier import Verdict, Verifier
+from reelseek.verify.stills import Stills
+from reelseek.verify.verdict import Verdict
+from reelseek.verify.verifier import Verifier
 
 _THUMBNAILS = 10
 _COLOURS = {"missing": "#d9453a", "extra": "#3478d6", "out_of_order": "#e39b13"}
 
 
-def _filmstrip(entry: Entry, folder_fps: float) -> list[Array]:
-    path = Path(entry.video.path)
-    if not (entry.video.path and path.exists()):
-        return []
-    times = (np.arange(_THUMBNAILS) + 0.5) * entry.duration_seconds / _THUMBNAILS
-    return [np.asarray(ImageOps.fit(thumbnail(path, at, 160, folder_fps), (120, 120))) for at in times.tolist()]
+def _filmstrip(stills: Stills) -> list[Array]:
+    times = (np.arange(_THUMBNAILS) + 0.5) * stills.duration_seconds / _THUMBNAILS
+    return [np.asarray(ImageOps.fit(picture, (120, 120))) for picture in map(stills.picture, times.tolist()) if picture]
 
 
 def draw_alignment(path: Path, verifier: Verifier, a: Entry, b: Entry, verdict: Verdict) -> None:
     """Matching steps are bright blocks. In the same procedure they run down the diagonal."""
     first, second = (video.sequence for video in verifier.encode([a, b]))
-    sampling = verifier.feature.identity.sampling if verifier.feature is not None else {}
-    strips = [_filmstrip(entry, sampling.get("folder_fps", Sampling.folder_fps)) for entry in (a, b)]
+    strips = [_filmstrip(Stills.of(entry, verifier.feature)) for entry in (a, b)]
     with figure_at(path, 9, 9.4) as figure:
         shares: dict[str, Any] = {"width_ratios": (1, _THUMBNAILS), "height_ratios": (1, _THUMBNAILS)}
         (corner, top), (left, grid) = figure.subplots(2, 2, sharex="col", sharey="row", **shares)
-        edges = [np.r_[video.starts, video.ends[-1]] for video in (second, first)]
-        grid.pcolormesh(*edges, (first.frames @ second.frames.T).numpy(), cmap="gray", rasterized=True)
+        across, down = (np.r_[video.starts, video.ends[-1]] for video in (second, first))
+        grid.pcolormesh(across, down, first.frames @ second.frames.T, cmap="gray", rasterized=True)
         if strips[0]:
             left.imshow(np.vstack(strips[0]), extent=(0, 1, a.duration_seconds, 0), aspect="auto")
         if strips[1]:

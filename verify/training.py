@@ -10,22 +10,26 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from reelseek.core.arrays import Array, slices
+from reelseek.core.arrays import Array, groups_of, slices
 from reelseek.core.errors import ReelseekError
 from reelseek.core.hardware import Hardware
 from reelseek.core.metrics import auc, best_threshold
 from reelseek.extract.frame_cache import FrameCache
-from reelseek.search.likeness import visual_feature
 from reelseek.store.feature import Feature
 from reelseek.store.store import Store
 from reelseek.train.loop import Objective, fit, training_device
 from reelseek.train.options import TrainOptions
 from reelseek.train.slot import ModelSlot, TrainReport
 from reelseek.verify import alignment
-from reelseek.verify.clips import CACHED_PICTURES, as_clip, augment, clip_rows
-from reelseek.verify.networks import SEGMENTS, Network, NetworkConfig, sequence_alignment_loss
+from reelseek.verify.alignment_gradients import batch_distances
+from reelseek.verify.clips import CACHED_PICTURES, as_clip, augment
+from reelseek.verify.encoded import SEGMENTS, clip_rows
+from reelseek.verify.networks import Network, NetworkConfig, sequence_alignment_loss
 from reelseek.verify.procedures import Labelled, Pair, Procedures, make_pairs, stored_name, task_of
-from reelseek.verify.verifier import Threshold, Verifier, picture_framing
+from reelseek.verify.recordings import frame_feature
+from reelseek.verify.trained import encode_with, picture_framing
+from reelseek.verify.verdict import Threshold
+from reelseek.verify.verifier import Verifier
 
 _PAIRS_AN_EPOCH = 1600
 _MOST_ALIGNED_ROWS = 256
@@ -47,11 +51,10 @@ class _Split:
         self.pictures: FrameCache | None = None
 
     @cached_property
-    def distinct(self) -> list[tuple[Array, Array, Array]]:
-        """Each video's distinct rows, thinned for training, with their starts and ends."""
-        videos = (alignment.distinct_rows(e.frames, e.seconds, e.duration_seconds) for e in self.entries)
-        steps = ((video, len(video[0]) // _MOST_ALIGNED_ROWS + 1) for video in videos)
-        return [(rows[::step].astype(np.float16), starts[::step], ends[::step]) for (rows, starts, ends), step in steps]
+    def distinct(self) -> list[Array]:
+        """Each video's distinct rows, thinned for training."""
+        videos = (alignment.distinct_rows(entry).vectors for entry in self.entries)
+        return [rows[:: len(rows) // _MOST_ALIGNED_ROWS + 1].astype(np.float16) for rows in videos]
 
 
 class _Verification(Objective):
@@ -68,10 +71,9 @@ class _Verification(Objective):
         self._aligns = config.kind == "cat" and "alignment" not in options.without
         self._sharpens = options.recipe == "default"
         self._batch_size = options.batch_size or 16
-        labels = sorted({video.label for video in train.videos})
-        self._classes = np.array([labels.index(video.label) for video in train.videos])
-        tasks = np.array([task_of(video.label) for video in train.videos])
-        self._rivals = [self._others(tasks == task, label) for task, label in zip(tasks, self._classes, strict=True)]
+        _, self._classes = np.unique([video.label for video in train.videos], return_inverse=True)
+        _, self._tasks = np.unique([task_of(video.label) for video in train.videos], return_inverse=True)
+        self._of_task = dict(groups_of(self._tasks))
         self.register_buffer("blend", torch.ones((), device=device))
         self.register_buffer("threshold", torch.zeros((), dtype=torch.float64, device=device))
         # Stored features are good already, and at a higher rate the adapter learns the training videos by heart.
@@ -79,15 +81,17 @@ class _Verification(Objective):
         kind = torch.optim.AdamW if self._sharpens else torch.optim.Adam
         self.optimizer = kind(self.parameters(), rate, weight_decay=0.01, fused=True)
 
-    def _others(self, same_task: Array, label: int) -> Array:
-        differing = self._classes != label
-        return np.flatnonzero(differing & same_task if (differing & same_task).any() else differing)
+    def _rival(self, video: int, random: np.random.Generator) -> int:
+        """A video of another procedure, for the same task if that has one."""
+        label, siblings = self._classes[video], self._of_task[self._tasks[video]]
+        rivals = siblings[self._classes[siblings] != label]
+        return int(random.choice(rivals if len(rivals) else np.flatnonzero(self._classes != label)))
 
     def batches(self, random: np.random.Generator) -> Sequence[Array]:
         """Rows of a video, one of the same procedure, and one of another procedure for the same task."""
         drawn = random.permutation(self._train.pairs)[:_PAIRS_AN_EPOCH]
         drawn = random.permuted(drawn, axis=1)
-        triples = np.c_[drawn, [random.choice(self._rivals[video]) for video in drawn[:, 0]]]
+        triples = np.c_[drawn, [self._rival(video, random) for video in drawn[:, 0].tolist()]]
         return [triples[part] for part in slices(len(triples), self._batch_size)]
 
     def _clip(self, video: int) -> Tensor:
@@ -102,23 +106,25 @@ class _Verification(Objective):
         classes = torch.from_numpy(self._classes[matching]).to(embeddings.device)
         loss = 2 * functional.cross_entropy(self.network.classifier(embeddings), classes)
         if self._aligns:
-            loss = loss + sequence_alignment_loss(*frames.chunk(2))
+            firsts, seconds = frames.chunk(2)
+            loss = loss + sequence_alignment_loss(firsts, seconds)
         return loss + self._ranking_loss(triples) if self._sharpens and not self._train.pictures else loss
 
     def _ranking_loss(self, triples: Array) -> Tensor:
         """Every matching pair should align more closely than every differing one."""
-        rows, starts, ends = zip(*(self._train.distinct[video] for video in triples.T.ravel().tolist()), strict=True)
+        rows = [self._train.distinct[video] for video in triples.T.ravel().tolist()]
         adapted = self.network.adapt(as_clip(np.concatenate(rows), self.network.device))
         with torch.autocast(adapted.device.type, enabled=False):
-            ready = list(map(alignment.sequenced, adapted.split([len(each) for each in rows]), starts, ends))
-            near, far = alignment.batch_distances(ready[: len(triples)] * 2, ready[len(triples) :]).chunk(2)
+            videos = adapted.split([len(each) for each in rows])
+            near, far = batch_distances(videos[: len(triples)] * 2, videos[len(triples) :]).chunk(2)
         return _RANKING_WEIGHT * functional.softplus((near[:, None] - far) / _RANKING_TEMPERATURE).mean()
 
     def validate(self, epoch: int) -> float:
         val = self._val
-        videos = self._verifier.encode(val.entries, val.pictures)
-        embedded = self._verifier.embedding_distances(videos, val.pairs)
-        aligned = alignment.distances([video.sequence for video in videos], val.pairs) if self._sharpens else embedded
+        videos = encode_with(self.network, val.entries, self._verifier.hardware, val.pictures)
+        aligned = embedded = self._verifier.distances(videos, val.pairs)
+        if self._sharpens:
+            aligned = np.array([alignment.align(videos[a].sequence, videos[b].sequence).distance for a, b in val.pairs])
         mixes = {blend: blend * embedded + (1 - blend) * aligned for blend in (_BLENDS if self._sharpens else (1.0,))}
         blend = max(mixes, key=lambda blend: auc(mixes[blend], val.same))
         self.blend.fill_(blend)
@@ -151,7 +157,7 @@ def train_verifier(
 ) -> TrainReport:
     if len(options.features) > 1:
         raise ReelseekError("A procedure head reads one feature.")
-    feature, procedures = visual_feature(store, next(iter(options.features), None)), procedures.with_validation()
+    feature, procedures = frame_feature(store, next(iter(options.features), None)), procedures.with_validation()
     listed = procedures.pairs.get("train") or make_pairs(procedures.videos.get("train", []))
     matching = [pair for pair in listed if pair.same]
     if (classes := len({pair.first.label for pair in matching})) < 2:

@@ -1,76 +1,45 @@
-"""Distances and verdicts for pairs of videos: untrained, by alignment, or with a trained network."""
+"""Distances and verdicts for pairs of videos: untrained, step by step, or with a trained network."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from reelseek.core.arrays import Array, slices, unit
+from reelseek.core.arrays import Array, unit
 from reelseek.core.errors import ReelseekError
 from reelseek.core.files import PathLike, digest, read_json
 from reelseek.core.hardware import Hardware
-from reelseek.extract.encoders.spec import PRESETS, Spec
-from reelseek.extract.frame_cache import FrameCache, read_evenly
-from reelseek.extract.on_demand import entries_for, extract_aside, is_file
-from reelseek.extract.recipes import Recipe
-from reelseek.extract.sampling import Framing, Sampling
-from reelseek.search.likeness import visual_feature
+from reelseek.extract.encoders.spec import PRESETS
 from reelseek.store.feature import Feature
 from reelseek.store.models import read_record
 from reelseek.store.shard import Entry
 from reelseek.store.store import Store
-from reelseek.train.loop import mixed_precision
-from reelseek.train.slot import read_weights
-from reelseek.verify import alignment
-from reelseek.verify.clips import CACHED_PICTURES, TEST_OFFSETS, as_clip, clip_rows
-from reelseek.verify.differences import Difference, differences, steps_of
-from reelseek.verify.networks import Network, NetworkConfig
+from reelseek.verify.alignment import align
+from reelseek.verify.comparison import Comparison, checklist, compare
+from reelseek.verify.doubts import doubt_about, doubt_if_frozen
+from reelseek.verify.encoded import Encoded, encode_untrained
+from reelseek.verify.recordings import frame_feature, recordings_of
+from reelseek.verify.report import Case
+from reelseek.verify.stills import Stills
+from reelseek.verify.verdict import Answer, Difference, Doubt, Threshold, Verdict
 
-_DEFAULT_RECIPE = Recipe("clip", Spec.parse("clip"), Sampling(fps=2.0))
+if TYPE_CHECKING:
+    from reelseek.verify.networks import Network
 
+__all__ = ["DEFAULT_THRESHOLD", "Verdict", "Verifier", "open_verifier"]
 
-@dataclass(frozen=True)
-class Threshold:
-    value: float
-    fitted_on: str
+DEFAULT_THRESHOLD = Threshold(0.225, "constructed procedures; `verify --fit` fits it to your own recordings", "steps")
+# Beside the strongest finding, those with this share of its strength are listed.
+_LISTED_SHARE = 0.5
+_FPS_WITHOUT_STORE = 2.0
 
-
-DEFAULT_THRESHOLD = Threshold(0.1, "constructed procedures; `verify --fit` fits it to your own recordings")
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """``a`` is the reference and ``b`` the attempt. ``differences``, clearest first, is empty if they are the same."""
-
-    a: str
-    b: str
-    same: bool
-    distance: float
-    threshold: float
-    threshold_fitted_on: str
-    differences: list[Difference]
-
-    @property
-    def summary(self) -> str:
-        kind = "Same" if self.same else "Different"
-        return f"{kind} procedure: distance {self.distance:.3f}, threshold {self.threshold:.3f}"
-
-
-@dataclass(frozen=True)
-class Encoded:
-    """A video as a verifier compares it: its frames, and a network's embedding if there is one."""
-
-    sequence: alignment.Sequenced
-    embedding: Array
+Pairs = Sequence[tuple[int, int]]
 
 
 @dataclass(frozen=True)
 class Verifier:
-    """The distance is ``blend`` times that of the embeddings, plus the rest times that of the alignment.
+    """The distance is ``blend`` times that of the embeddings, plus the rest times that which the threshold measures.
 
     Attributes:
         feature: ``None`` where there is no store, and files are encoded with CLIP.
@@ -83,109 +52,86 @@ class Verifier:
     feature: Feature | None
     hardware: Hardware
     threshold: Threshold = DEFAULT_THRESHOLD
-    network: Network | None = None
+    network: "Network | None" = None
     blend: float = 0.0
     normalise: bool = True
     version: str = ""
     seen: frozenset[str] = frozenset()
 
     def entries(self, names: Sequence[PathLike]) -> list[Entry]:
-        if self.store is not None and self.feature is not None:
-            return entries_for(self.store, self.feature, names, self.hardware)
-        if missing := next((name for name in names if not is_file(name)), None):
-            raise ReelseekError(f"No such file: '{missing}'.")
-        return extract_aside(_DEFAULT_RECIPE, names, self.hardware)
+        return recordings_of(self.store, self.feature, names, self.hardware, _FPS_WITHOUT_STORE)
 
     def gather(self, pairs: Sequence[tuple[PathLike, PathLike]]) -> tuple[list[Entry], list[tuple[int, int]]]:
         """Each distinct video's entry, and the pairs as places among them."""
         place = {name: number for number, name in enumerate(dict.fromkeys(name for pair in pairs for name in pair))}
         return self.entries(list(place)), [(place[a], place[b]) for a, b in pairs]
 
-    @torch.no_grad()
-    def encode(self, entries: Sequence[Entry], pictures: FrameCache | None = None) -> list[Encoded]:
-        """``pictures`` spares an end-to-end network from decoding the files."""
-        network = self.network
-        if network is not None and network.config.backbone:
-            return [self._from_pictures(network, e, pictures[n] if pictures else None) for n, e in enumerate(entries)]
-        if flat := next((entry for entry in entries if not len(entry.frames)), None):
-            raise ReelseekError(f"'{flat.video.id}' has one vector, and verification needs one for each frame.")
-        encoded = []
-        for part in slices(len(entries), 64):
-            embeddings = self._embed_features(entries[part])
-            for entry, embedding in zip(entries[part], embeddings, strict=True):
-                rows, *times = alignment.distinct_rows(entry.frames, entry.seconds, entry.duration_seconds)
-                frames = self._adapted(torch.from_numpy(rows))
-                encoded.append(Encoded(alignment.sequenced(frames, *times), embedding))
-        return encoded
-
-    def _adapted(self, rows: Tensor) -> Tensor:
-        return rows if self.network is None else self.network.adapt(rows.to(self.network.device)).cpu()
-
-    def _embed_features(self, entries: Sequence[Entry]) -> Array:
+    def encode(self, entries: Sequence[Entry]) -> list[Encoded]:
         if self.network is None:
-            if not self.blend:
-                return np.zeros((len(entries), 0))
-            # With no network, the embedding is the textbook one: sixteen frames end to end.
-            return np.array([unit(e.frames[clip_rows(len(e.frames), 0.5)]).ravel() for e in entries])
-        clips = np.array([e.frames[clip_rows(len(e.frames), offset)] for e in entries for offset in TEST_OFFSETS])
-        return (
-            self.network(as_clip(clips, self.network.device))[0].unflatten(0, (len(entries), -1)).mean(1).cpu().numpy()
-        )
+            return [encode_untrained(entry, plain=self.blend > 0) for entry in entries]
+        from reelseek.verify.trained import encode_with
 
-    def _from_pictures(self, network: Network, entry: Entry, pictures: Array | None) -> Encoded:
-        if pictures is None:
-            if not entry.video.path:
-                raise ReelseekError(f"This model reads video files, but '{entry.video.id}' was imported without one.")
-            pictures = read_evenly(entry.video.path, picture_framing(network.config), CACHED_PICTURES)
-        clips = torch.stack(
-            [as_clip(pictures[clip_rows(len(pictures), offset)], network.device) for offset in TEST_OFFSETS]
-        )
-        with mixed_precision(self.hardware):
-            embeddings, frames = network(clips)
-        rows = frames.float().transpose(0, 1).flatten(0, 1).cpu()
-        edges = np.linspace(0, entry.duration_seconds, len(rows) + 1)
-        return Encoded(alignment.sequenced(rows, edges[:-1], edges[1:]), embeddings.float().mean(0).cpu().numpy())
+        return encode_with(self.network, entries, self.hardware)
 
-    def embedding_distances(self, videos: Sequence[Encoded], pairs: Sequence[tuple[int, int]]) -> Array:
+    def embedding_distance(self, a: Encoded, b: Encoded) -> float:
         """Squared Euclidean, as behind SVIP's published figures."""
-        embeddings = np.array([video.embedding for video in videos])
-        embeddings = unit(embeddings) if self.normalise else embeddings
-        return np.array([np.sum((embeddings[a] - embeddings[b]) ** 2) for a, b in pairs], float)
+        first, second = (unit(each.embedding) if self.normalise else each.embedding for each in (a, b))
+        return float(np.sum((first - second) ** 2))
 
-    def distances(self, videos: Sequence[Encoded], pairs: Sequence[tuple[int, int]]) -> Array:
-        total = self.blend * self.embedding_distances(videos, pairs) if self.blend else np.zeros(len(pairs))
-        if self.blend < 1:
-            total += (1 - self.blend) * alignment.distances([video.sequence for video in videos], pairs)
-        return total
+    def _distance(self, a: Encoded, b: Encoded, comparison: Comparison | None = None) -> float:
+        if self.blend == 1:
+            return self.embedding_distance(a, b)
+        if self.threshold.measure == "steps":
+            return (comparison or compare(a.steps, b.steps)).distance
+        aligned = comparison.alignment if comparison else align(a.sequence, b.sequence)
+        return self.blend * self.embedding_distance(a, b) + (1 - self.blend) * aligned.distance
 
-    def verdicts(self, entries: Sequence[Entry], pairs: Sequence[tuple[int, int]]) -> list[Verdict]:
-        videos = self.encode(entries)
-        steps = cache(lambda number: steps_of(videos[number].sequence))
+    def distances(self, videos: Sequence[Encoded], pairs: Pairs) -> Array:
+        return np.array([self._distance(videos[a], videos[b]) for a, b in pairs])
+
+    def verdicts(self, entries: Sequence[Entry], pairs: Pairs, videos: Sequence[Encoded] = ()) -> list[Verdict]:
+        """``videos`` are the entries encoded, if the caller has them already."""
+        videos = videos or self.encode(entries)
+        doubts, frozen = list(map(doubt_about, entries)), list(map(doubt_if_frozen, entries))
         verdicts = []
-        for (a, b), distance in zip(pairs, self.distances(videos, pairs).tolist(), strict=True):
-            same = distance <= self.threshold.value
-            found = [] if same else differences(steps(a), steps(b))
+        for a, b in pairs:
+            comparison = compare(videos[a].steps, videos[b].steps)
+            distance = self._distance(videos[a], videos[b], comparison)
+            doubt = doubts[b] or doubts[a]
+            if not doubt and distance > self.threshold.value:
+                doubt = frozen[b] or frozen[a]
+            answer, differences, doubt = ("unsure", [], doubt) if doubt else self._answer(comparison, distance)
             verdicts.append(
                 Verdict(
-                    entries[a].video.id,
-                    entries[b].video.id,
-                    same,
-                    distance,
-                    self.threshold.value,
-                    self.threshold.fitted_on,
-                    found,
+                    a=entries[a].video.id,
+                    b=entries[b].video.id,
+                    same=answer == "same",
+                    distance=distance,
+                    threshold=self.threshold.value,
+                    threshold_fitted_on=self.threshold.fitted_on,
+                    differences=differences,
+                    verdict=answer,
+                    steps=checklist(videos[a].steps, comparison, differences, sure=doubt is None),
+                    doubt=doubt,
                 )
             )
         return verdicts
 
+    def cases(self, entries: Sequence[Entry], pairs: Pairs) -> list[Case]:
+        stills = [Stills.of(entry, self.feature) for entry in entries]
+        judged = zip(self.verdicts(entries, pairs), pairs, strict=True)
+        return [Case(verdict, stills[a], stills[b]) for verdict, (a, b) in judged]
 
-def picture_framing(config: NetworkConfig) -> Framing:
-    height, width = config.size
-    return Framing(height, width, (height, width), "bilinear")
-
-
-def threshold_file(store: Store, version: str) -> Path:
-    return store.root / "thresholds" / f"{version}.json"
+    def _answer(self, comparison: Comparison, distance: float) -> tuple[Answer, list[Difference], Doubt | None]:
+        if distance <= self.threshold.value:
+            return "same", [], None
+        strongest = max((finding.strength for finding in comparison.findings), default=0)
+        least = min(strongest, max(_LISTED_SHARE * strongest, DEFAULT_THRESHOLD.value), comparison.fault_from)
+        differences = [finding.difference for finding in comparison.findings if finding.strength >= least]
+        # A threshold fitted to labelled pairs knows how much good takes differ, so it leaves no doubt.
+        if strongest > comparison.fault_from or self.threshold != DEFAULT_THRESHOLD:
+            return "different", differences, None
+        return "unsure", differences if comparison.is_faint else [], comparison.doubt
 
 
 def open_verifier(
@@ -196,30 +142,35 @@ def open_verifier(
     plain: bool = False,
     feature: str | None = None,
 ) -> Verifier:
-    """Without ``model``, the alignment of a stored feature's frames. A threshold that the user has refitted wins."""
+    """Without ``model``, the steps of a stored feature's frames. A threshold that the user has refitted wins."""
     if store is None:
         return Verifier(None, None, hardware, version=digest(PRESETS["clip"]))
     if model is not None:
         if plain or feature:
             raise ReelseekError("A trained model fixes its own feature, so --plain and --feature do not go with it.")
-        record = read_record(store, model, "verification")
-        network = Network(NetworkConfig(**record["network"]))
-        network.load_state_dict(read_weights(store, model, record))
-        chosen = visual_feature(store, next(iter(record["features"]), None))
-        details = record["blend"], record["normalise"], f"model-{record['checksum']}", frozenset(record["seen"])
-        verifier = Verifier(
-            store,
-            chosen,
-            hardware,
-            Threshold(**record["threshold"]),
-            network.to(hardware.torch_device).eval(),
-            *details,
-        )
+        verifier = _trained_verifier(store, model, hardware)
     else:
-        stored = visual_feature(store, feature) if feature or store.feature_names() else None
+        stored = frame_feature(store, feature) if feature or store.feature_names() else None
         method = (stored.identity.encoder or stored.name) if stored is not None else PRESETS["clip"]
-        verifier = Verifier(store, stored, hardware, blend=float(plain), version=digest(method))
-    refitted = threshold_file(store, verifier.version)
-    return (
-        replace(verifier, threshold=Threshold(**read_json(refitted))) if refitted.exists() and not plain else verifier
+        verifier = Verifier(store, stored, hardware, blend=1.0 if plain else 0.0, version=digest(method))
+    refitted = store.threshold_file(verifier.version)
+    if plain or not refitted.exists():
+        return verifier
+    return replace(verifier, threshold=Threshold(**read_json(refitted)))
+
+
+def _trained_verifier(store: Store, model: str, hardware: Hardware) -> Verifier:
+    record = read_record(store, model, "verification")
+    from reelseek.verify.trained import load_network
+
+    return Verifier(
+        store,
+        frame_feature(store, next(iter(record["features"]), None)),
+        hardware,
+        threshold=Threshold(**record["threshold"]),
+        network=load_network(store, model, record, hardware),
+        blend=record["blend"],
+        normalise=record["normalise"],
+        version=f"model-{record['checksum']}",
+        seen=frozenset(record["seen"]),
     )

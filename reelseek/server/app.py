@@ -19,6 +19,7 @@ from reelseek.server.following import Follower
 from reelseek.server.guard import PAGE, Guard
 from reelseek.server.search_routes import search_routes
 from reelseek.server.uploads import KeptUploads
+from reelseek.server.verify_routes import verify_routes
 from reelseek.server.video_routes import video_routes
 
 
@@ -44,6 +45,7 @@ def create_app(
         lifespan=lifespan,
     )
     app.add_middleware(Guard, token=token, hosts=hosts)
+    app.include_router(verify_routes(videos), prefix="/api")
     app.include_router(search_routes(videos, model), prefix="/api")
     app.include_router(video_routes(store, uploads), prefix="/api")
     app.include_router(export_routes(store), prefix="/api")

@@ -1,0 +1,1 @@
+"""Procedures learnt from a few good recordings, and attempts judged against them."""
