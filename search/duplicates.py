@@ -1,36 +1,38 @@
-"""Near-duplicate videos: those that share most of their distinct, non-blank pictures."""
+"""Near-duplicate videos: pairs in which one is, for the most part, a copy of some of the other."""
 
+import logging
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
-from reelseek.core.arrays import Array, slices, unit
-from reelseek.core.errors import ReelseekError
-from reelseek.core.files import digest
-from reelseek.core.hardware import Hardware
+from reelseek.core.arrays import slices
+from reelseek.core.errors import ReelseekError, abridge
+from reelseek.core.hardware import Hardware, core_count
 from reelseek.core.progress import task
-from reelseek.extract.encoders.loading import load_encoder
-from reelseek.extract.encoders.spec import Spec
-from reelseek.index.lookup import Lookup
-from reelseek.search.likeness import Likeness
+from reelseek.extract.contents import same_content
+from reelseek.extract.media.footage import Footage
+from reelseek.extract.originals import Unavailable, original_of
+from reelseek.search.copies import Shared, shared_by
+from reelseek.search.filters import Filter
+from reelseek.search.likely_copies import Changes, likely_copies
 from reelseek.search.options import SearchOptions
 from reelseek.search.pipeline import Pipeline
-from reelseek.store import segments as cut
+from reelseek.search.placement import Placement, Rows, place
+from reelseek.search.small_frames import SmallFrames
 from reelseek.store.feature import Feature
+from reelseek.store.shard import Entry
 from reelseek.store.store import Store
 
-_BLANK_COSINE = 0.96
-_REPEAT_COSINE = 0.99
-_SAME_PICTURE_COSINE = 0.93
-_ALIKE_COSINE = 0.92
-_NEIGHBOURS = 32
-_MOST_FRAMES = 4096
+_VIDEOS_KEPT = 12
+_PAIRS_A_BATCH = 256
+_MOST_THREADS = 8
 
 
 @dataclass(frozen=True)
 class Duplicate:
-    """``overlap`` is the share of the shorter video's pictures that the other also shows."""
+    """``overlap`` is the share of the shorter video that the other also shows."""
 
     first: str
     second: str
@@ -38,34 +40,10 @@ class Duplicate:
 
 
 @dataclass(frozen=True)
-class _Content(Likeness):
-    """Videos pooled over their distinct, non-blank frames, so that black openings make nothing alike."""
-
-    blanks: Array
-
-    @property
-    def signature(self) -> str:
-        return digest([super().signature, len(self.blanks)])
-
-    def pictures(self, key: int, start: float = 0, end: float = np.inf) -> Array:
-        frames, _ = cut.rows_of(self.feature, key, start, end)
-        frames = unit(frames[:: len(frames) // _MOST_FRAMES + 1])
-        fresh = np.r_[True, np.sum(frames[1:] * frames[:-1], 1) < _REPEAT_COSINE]
-        return frames[fresh & ((frames @ self.blanks.T).max(1, initial=0) < _BLANK_COSINE)]
-
-    def embed(self, segments: Array) -> Array:
-        spans = segments[["key", "start", "end"]].tolist()
-        return unit(np.array([self.pictures(*span).sum(0) for span in spans]))
-
-
-def _blank_vectors(store: Store, feature: Feature, hardware: Hardware) -> Array:
-    """What the feature's encoder makes of empty screens, clean and noisy."""
-    if not feature.identity.encoder:
-        return np.empty((0, feature.identity.dim), np.float32)
-    encoder = load_encoder(Spec.parse(feature.identity.encoder).located(store.root), hardware).encoder
-    noise = np.random.default_rng(0).integers(0, 4, encoder.framing.shape)
-    screens = [level + noise * noisy for level in (0, 16, 128, 235, 252) for noisy in (0, 1)]
-    return unit(encoder.encode(np.array(screens, np.uint8)))
+class _Suspects:
+    shorter: Entry
+    longer: Entry
+    placement: Placement
 
 
 def find_duplicates(
@@ -73,35 +51,57 @@ def find_duplicates(
 ) -> list[Duplicate]:
     if not 0 < least_overlap <= 1:
         raise ReelseekError(f"--overlap must be above 0 and at most 1, not {least_overlap}.")
-    space = _Content(
-        f"content-{feature.name}", store, {feature.name: feature}, _blank_vectors(store, feature, hardware)
-    )
-    pictures, found = lru_cache(256)(space.pictures), []
-    for pair in _candidates(space, Pipeline(space, hardware).lookup(options)):
-        shorter, longer = sorted(map(pictures, pair), key=len)
-        overlap = float(np.mean((shorter @ longer.T).max(1) >= _SAME_PICTURE_COSINE)) if len(shorter) else 0.0
-        if overlap >= least_overlap:
-            found.append((pair, overlap))
-    ids = feature.ids(feature.find(np.array([pair for pair, _ in found], np.uint64).ravel()))
-    pairs = zip(ids[::2], ids[1::2], found, strict=True)
-    duplicates = [Duplicate(min(a, b), max(a, b), overlap) for a, b, (_, overlap) in pairs]
+    pipeline = Pipeline(Changes(f"changes-{feature.name}", store, {feature.name: feature}), hardware)
+    changes, feature = pipeline.corpus, pipeline.corpus.feature
+    wanted = Filter.of(options).keys([feature])
+    keys = changes.keys() if wanted is None else np.intersect1d(changes.keys(), wanted)
+    pairs = feature.find(likely_copies(changes, pipeline.lookup(options), keys).ravel()).reshape(-1, 2)
+    judge, duplicates, unsure = _Judge(store, feature, least_overlap), [], []
+    with (
+        task("Comparing", len(pairs), "pairs") as advance,
+        ThreadPoolExecutor(min(core_count(), _MOST_THREADS)) as pool,
+    ):
+        for part in slices(len(pairs), _PAIRS_A_BATCH):
+            suspects = [found for pair in pairs[part].tolist() if (found := judge.suspects(pair))]
+            advance(part.stop - part.start - len(suspects), "")
+            for each, shared in zip(suspects, pool.map(judge.shared, suspects), strict=True):
+                advance(1, "")
+                first, second = sorted((each.shorter.video.id, each.longer.video.id))
+                if shared.overlap >= least_overlap - 1e-6 and shared.is_certain:
+                    duplicates.append(Duplicate(first, second, round(shared.overlap, 3)))
+                elif shared.overlap == 1 and each.placement.is_same_length:
+                    unsure.append(f"{first} and {second}")
+    if unsure:
+        message = "Not listed, since they look alike but nothing happens in them to prove a copy: %s."
+        logging.getLogger("reelseek").warning(message, abridge(sorted(unsure)))
     return sorted(duplicates, key=lambda pair: (-pair.overlap, pair.first, pair.second))
 
 
-def _candidates(space: _Content, lookup: Lookup) -> list[list[int]]:
-    """Pairs of keys of videos that have a segment alike. Those of one group of copies come together."""
-    segments, pairs = space.segments(space.keys()), []
-    with task("Comparing", len(segments), "segments") as advance:
-        for part in slices(len(segments), 1024):
-            own, vectors, count = segments["key"][part, None], space.embed(segments[part]), _NEIGHBOURS
-            while len(own):
-                keys, scores = lookup.proposals(vectors, count)
-                near = (scores >= _ALIKE_COSINE) & (keys != own)
-                pairs.append(np.unique(np.sort(np.c_[np.broadcast_to(own, keys.shape)[near], keys[near]]), axis=0))
-                # A long video's own segments can crowd out every other video's.
-                crowded = (scores[:, -1] >= _ALIKE_COSINE) & (near.sum(1) < _NEIGHBOURS // 2) & (count < lookup.rows)
-                own, vectors, count = own[crowded], vectors[crowded], 4 * count
-            advance(part.stop - part.start, "")
-    distinct = np.unique(np.concatenate(pairs), axis=0).tolist()
-    lowest_partner = {second: first for first, second in reversed(distinct)}
-    return sorted(distinct, key=lambda pair: lowest_partner[pair[1]])
+class _Judge:
+    def __init__(self, store: Store, feature: Feature, least_overlap: float) -> None:
+        self._store, self._feature, self._least_overlap, self._frames = store, feature, least_overlap, SmallFrames()
+        self._rows = lru_cache(_VIDEOS_KEPT)(lambda position: Rows.of(feature.entry(position)))
+
+    def suspects(self, positions: list[int]) -> _Suspects | None:
+        shorter, longer = sorted(positions, key=lambda position: self._rows(position).duration_seconds)
+        placement = place(self._rows(shorter), self._rows(longer))
+        if not placement.may_be_copy(self._least_overlap):
+            return None
+        return _Suspects(self._feature.entry(shorter), self._feature.entry(longer), placement)
+
+    def shared(self, pair: _Suspects) -> Shared:
+        one, other, placement = pair.shorter.video, pair.longer.video, pair.placement
+        is_same_file = bool(one.fingerprint) and one.size == other.size and same_content(one, other)
+        if is_same_file and placement.looks_same and not all(run.is_still for run in placement.runs):
+            return Shared(1.0, 0.0)
+        files = self._files(one.id, other.id)
+        shared = shared_by(placement, files, self._frames, self._least_overlap)
+        # One vector a video is all that some imports have to go by.
+        is_all_known = files is None and not len(pair.shorter.frames)
+        return shared._replace(is_certain=True) if is_same_file or is_all_known else shared
+
+    def _files(self, shorter: str, longer: str) -> tuple[Footage, Footage] | None:
+        try:
+            return original_of(self._store, shorter), original_of(self._store, longer)
+        except Unavailable:
+            return None

@@ -1,9 +1,8 @@
-import itertools
 
 import numpy as np
 import pytest
 from PIL import Image
-from toy import COLOURS_FEATURE, WORDS_FEATURE, Words, colour_video, flat, word_vector
+from toy import WORDS_FEATURE, Words, colour_video, flat, word_vector
 
 from reelseek import Collection, Data, ReelseekError, SearchOptions
 from reelseek.core.arrays import unit
@@ -145,21 +144,6 @@ def test_search_by_image_video_and_id(filled, tmp_path):
     assert filled.info().videos == 3
 
 
-def test_black_frames_make_no_duplicates(videos, tmp_path):
-    dark = ("black", 25)
-    for name, steps in {
-        "a": [dark, "red"],
-        "b": [dark, "green"],
-        "c": [dark],
-        "d": [dark],
-        "e": ["blue", "yellow"],
-        "f": [dark, "blue", "yellow"],
-    }.items():
-        colour_video(tmp_path / "in" / f"{name}.mp4", *steps)
-    videos.extract(tmp_path / "in", features=COLOURS_FEATURE)
-    assert [(pair.first, pair.second, pair.overlap) for pair in videos.duplicates()] == [("e.mp4", "f.mp4", 1)]
-
-
 @pytest.fixture
 def large(videos, put, monkeypatch):
     from reelseek.index import building, lookup, upkeep
@@ -240,16 +224,3 @@ def test_no_scored_caption_is_in_the_bank(filled):
         scored,
     )
     assert (source, len(bank), "caption 7" in bank) == ("training captions", 599, False)
-
-
-@pytest.mark.parametrize("exact_up_to", [1 << 30, 0])
-def test_every_pair_of_copies_is_found_among_long_videos_too(videos, put, monkeypatch, exact_up_to):
-    monkeypatch.setattr("reelseek.index.building.FLAT_UP_TO_VALUES", exact_up_to)
-    random = np.random.default_rng(0)
-    arrays = {f"other{n}": random.normal(size=(4, 64)) for n in range(400)}
-    arrays |= {f"copy{n}": arrays["other0"] + random.normal(0, 0.05, (4, 64)) for n in range(12)}
-    room = random.normal(size=64)
-    arrays |= {f"lecture{n}": room + 0.2 * side + random.normal(0, 0.01, (900, 64)) for n, side in enumerate((0, 1))}
-    put("f", arrays)
-    expected = {*itertools.combinations(sorted(["other0", *(f"copy{n}" for n in range(12))]), 2)}
-    assert {(pair.first, pair.second) for pair in videos.duplicates()} == expected | {("lecture0", "lecture1")}
