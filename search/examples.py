@@ -87,6 +87,10 @@ def example_query(likeness: Likeness, example: Example, at: When | None, hardwar
             length = clock(entries[0].duration_seconds)
             raise ReelseekError(f"--at {clock(start)} is past the end of '{example}', which is {length} long.")
         entries = [_moment_of(entry, feature, start, end) for entry, feature in zip(entries, features, strict=True)]
+    elif own_key is None:
+        from reelseek.search.excerpts import sampled_densely
+
+        entries[0] = sampled_densely(store, likeness.feature, entries[0], hardware)
     vector = likeness.vector_of([entry.pooled for entry in entries])
     return Query(str(example), vector, entries[0], own_key, (start, end))
 
@@ -102,14 +106,14 @@ def _span_of(at: When) -> tuple[float, float]:
 
 
 def _moment_of(entry: Entry, feature: Feature, start: float, end: float) -> Entry:
-    """The rows within a span, or else the nearest, timed from its start."""
+    """The rows within a span, or else the nearest, as a video that ends with the span."""
     if not len(entry.frames):
         return entry
     rows = np.flatnonzero((entry.seconds >= start) & (entry.seconds < end))
-    rows = rows if len(rows) else np.abs(entry.seconds - (start + end) / 2).argmin(keepdims=True)
-    frames, length = entry.frames[rows], min(end, entry.duration_seconds) - start
+    rows = rows if len(rows) else np.abs(entry.seconds - (start + end) / 2).argsort()[:1]
+    frames, end = entry.frames[rows], min(end, entry.duration_seconds)
     pooled = feature.identity.pool(frames)
-    return replace(entry, frames=frames, seconds=entry.seconds[rows] - start, pooled=pooled, duration_seconds=length)
+    return replace(entry, frames=frames, seconds=entry.seconds[rows], pooled=pooled, duration_seconds=end)
 
 
 def _as_vector(example: Any, feature: Feature) -> Array:

@@ -18,6 +18,7 @@ _MERGE_DROP = 0.5
 # Deep enough to be a gap that no span crosses.
 _OWN_DROP = 0.1
 _MOMENTS_A_BLOCK = 128
+_SOURCES_TRIED = 32
 # The best videos are read from end to end for their other occurrences, until so many rows have been.
 _MOST_ROWS_READ_WHOLE = 100_000
 
@@ -32,7 +33,24 @@ def moments_of(corpus: StoredCorpus, query: Query, rows: Array, scores: Array, o
         spans = best_spans(_curves(corpus, query, _widened(anchors)), anchors, confined=options.all_moments)
         for moment, (_, start, end) in zip(moments[part], spans.tolist(), strict=True):
             moment.start, moment.end = start, end
-    return moments
+    if query.example is None or len(query.example.frames) < 2:
+        return moments
+    from reelseek.search.excerpts import sources_among
+
+    sources = sources_among(corpus, query, query.example, _one_a_video(rows, scores, _SOURCES_TRIED))
+    return _with_sources(moments, sources, options)
+
+
+def _with_sources(moments: list[Moment], sources: list[Moment], options: SearchOptions) -> list[Moment]:
+    """The place that an example was cut from stands in for what was found in that video, or at that time in it."""
+    for source in sources:
+        moments = [
+            moment
+            for moment in moments
+            if moment.key != source.key
+            or (options.all_moments and (moment.end <= source.start or source.end <= moment.start))
+        ]
+    return sorted([*sources, *moments], key=lambda moment: -moment.score)[: options.k]
 
 
 def _one_a_video(rows: Array, scores: Array, k: int) -> list[Moment]:
