@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from reelseek import Collection, Data, SearchOptions
+from reelseek.benchmarks.joined_videos import whole_clips, write_joined
 from reelseek.benchmarks.processes import scratch_folder
 from reelseek.benchmarks.retrieval_suite import recalls
-from reelseek.core.arrays import offsets_of, unit
+from reelseek.core.arrays import unit
 from reelseek.evaluate.datasets import load_dataset
+from reelseek.evaluate.moments import iou, scores_of
 from reelseek.evaluate.retrieval import caption_scores, choose_bank, in_split, score
 from reelseek.fusion.captions import CaptionSet, read_captions
 from reelseek.fusion.words import STOP_WORDS, words_of
 from reelseek.search.scorer import PLAIN
-from reelseek.store.shard import Entry, Video
 from reelseek.store.store import Store
-from reelseek.store.writer import ShardWriter
 from reelseek.train.options import RETRIEVAL_HEADS, TrainOptions
 from reelseek.verify.procedures import read_procedures
 
@@ -63,31 +63,20 @@ def fidelity(store: Path, captions: Path, feature: str = "clip") -> dict[str, An
     return gate | {"captions": len(listed), "r1": tuned, "float32_r1": reference, "shift": tuned - reference}
 
 
-def long_videos(store: Path, annotations: Path, count: int = 20, feature: str = "clip") -> dict[str, Any]:
-    """How often the first hit overlaps the right clip, with the 1k-A videos' frames joined into COUNT long videos."""
-    source, test = (
-        Store(store).feature(feature),
-        [c for c in load_dataset("msrvtt-1ka", annotations) if c.split == "test"],
-    )
-    positions, truth = source.locate([caption.video for caption in test]), dict[int, tuple[str, float, float]]()
+def long_videos(store: Path, annotations: Path, count: int = 20, features: str = "clip") -> dict[str, Any]:
+    """How well the first hit fits the right clip, with the 1k-A videos' frames joined into COUNT long videos."""
+    sources = [Store(store).feature(name) for name in features.split(",")]
+    test = [caption for caption in load_dataset("msrvtt-1ka", annotations) if caption.split == "test"]
+    clips = whole_clips(sources[0], [caption.video for caption in test])
+    groups = np.array_split(np.random.default_rng(0).permutation(len(test)), count)
     with scratch_folder() as scratch:
-        joined = Store(scratch, create=True)
-        joined.define(feature, source.identity)
-        with ShardWriter(joined.feature(feature)) as writer:
-            for number, members in enumerate(np.array_split(np.random.default_rng(0).permutation(len(test)), count)):
-                clips = [source.entry(positions[member]) for member in members]
-                edges = offsets_of([len(clip.frames) for clip in clips]) / source.identity.sampling["fps"]
-                truth |= {member: (f"long{number}", edges[n], edges[n + 1]) for n, member in enumerate(members)}
-                frames = np.concatenate([clip.frames for clip in clips])
-                seconds = np.concatenate([clip.seconds + start for clip, start in zip(clips, edges, strict=False)])
-                timing = {"duration_seconds": edges[-1], "seconds": seconds}
-                writer.add(Entry(Video(f"long{number}"), frames=frames, pooled=source.identity.pool(frames), **timing))
-        hits, right, lengths = Collection(scratch, device="cpu").search([caption.text for caption in test], k=1), [], []
-        for member, hit in enumerate(hits):
-            video, start, end = truth[member]
-            right.append(hit.video_id == video and hit.start_seconds < end and start < hit.end_seconds)
-            lengths.append(hit.end_seconds - hit.start_seconds)
-    return {"first_hit_overlaps_percent": 100 * float(np.mean(right)), "median_span_seconds": float(np.median(lengths))}
+        places = write_joined(scratch, sources, {f"long{n}": [clips[m] for m in ms] for n, ms in enumerate(groups)})
+        hits = Collection(scratch, device="cpu").search([caption.text for caption in test], k=1)
+    spans = np.array([(hit.start_seconds, hit.end_seconds) for hit in hits])
+    right = [places.get((hit.video_id, clip), (-2, -1)) for hit, clip in zip(hits, clips, strict=True)]
+    ious = iou(spans, np.array(right))
+    overlaps, median = 100 * float(np.mean(ious > 0)), float(np.median(np.ptp(spans, axis=1)))
+    return {"first_hit_overlaps_percent": overlaps, "median_span_seconds": median, **vars(scores_of(ious))}
 
 
 def short_queries(
