@@ -14,7 +14,8 @@ from reelseek.core.errors import ReelseekError
 from reelseek.core.files import cache_folder, digest, hash64, stats_of
 from reelseek.core.hardware import Hardware
 from reelseek.core.progress import task
-from reelseek.extract.encoders.protocol import TextEncoder, weights_checksum_of
+from reelseek.extract.encoders.languages import AnyLanguage, may_be_foreign
+from reelseek.extract.encoders.protocol import TextEncoder, weights_of
 from reelseek.extract.encoders.spec import Spec
 from reelseek.extract.encoders.text_tower import load_text_encoder, text_precision
 from reelseek.store.feature import Feature
@@ -44,6 +45,17 @@ class TextVectors:
     def encode(self, texts: Sequence[str], *, keep: bool) -> Array:
         """Without ``keep`` the disk is not touched, which is quicker for a few queries and leaves no trace of them."""
         return self._lately(tuple(texts), keep)
+
+    def reads(self, text: str) -> bool:
+        """Whether it knows the text's language."""
+        if not may_be_foreign(text):
+            return True
+        encoder = self.encoder
+        return encoder.reads(text) if isinstance(encoder, AnyLanguage) else True
+
+    def share_read(self, text: str) -> float:
+        encoder = self.encoder
+        return encoder.share_read(text) if isinstance(encoder, AnyLanguage) else 1.0
 
     def _fresh(self, texts: Sequence[str]) -> Array:
         vectors = np.asarray(self.encoder.encode_text(list(texts)))
@@ -120,8 +132,8 @@ class TextSides:
         store, hardware = self.store, self.hardware
 
         def load() -> TextEncoder:
-            encoder = load_text_encoder(spec.located(store.root), hardware)
-            if weights and weights_checksum_of(encoder) != weights:
+            encoder = AnyLanguage(spec.located(store.root), lambda each: load_text_encoder(each, hardware))
+            if weights and weights_of(encoder) != weights:
                 raise ReelseekError(f"The weights of '{spec}' are not those that made the feature '{name}'.")
             return encoder
 

@@ -80,10 +80,11 @@ def write(path, frames, fps=10, codec="libx264", pix_fmt="yuv420p", stamps=None,
     with av.open(str(path), "w", format=format, options=flags) as container:
         stream = container.add_stream(codec, rate=fps, options=options)
         first = frames[0]
-        stream.height, stream.width = (
+        codec_context = stream.codec_context
+        codec_context.height, codec_context.width = (
             (first.height, first.width) if isinstance(first, av.VideoFrame) else first.shape[:2]
         )
-        stream.pix_fmt = pix_fmt
+        codec_context.pix_fmt = pix_fmt
         if prepare:
             prepare(stream)
         for number, pixels in enumerate(frames):

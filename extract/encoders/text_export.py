@@ -15,9 +15,8 @@ from reelseek.core.files import write_json
 from reelseek.core.hardware import Hardware
 from reelseek.extract.encoders import onnx_runtime
 from reelseek.extract.encoders.hub import hub_file
-from reelseek.extract.encoders.loading import load_pretrained
-from reelseek.extract.encoders.module_encoder import ModuleEncoder
-from reelseek.extract.encoders.pretrained import PortableText, Pretrained
+from reelseek.extract.encoders.library_text import LibraryText
+from reelseek.extract.encoders.pretrained import PortableText
 from reelseek.extract.encoders.spec import Spec
 from reelseek.extract.encoders.text_tower import DETAILS, GRAPH, TextTower
 
@@ -49,18 +48,18 @@ def _export_graph(model: nn.Module, portable: PortableText, path: Path) -> None:
     )
 
 
-def _write_tower(pretrained: Pretrained, precision: str, folder: Path) -> bool:
+def _write_tower(library: LibraryText, precision: str, folder: Path) -> bool:
     """Whether ``folder`` now holds a faithful tower. int8 gives way to float32 where it is not."""
-    if pretrained.portable_text is None:
+    portable = library.portable
+    if portable is None:
         return False
-    portable = pretrained.portable_text()
-    expected = ModuleEncoder(pretrained, Hardware("cpu", "float32")).encode_text(_PROBE_TEXTS)
+    expected = library.encode_text(_PROBE_TEXTS)
     tokenizing = portable.tokenizing
     shutil.copyfile(hub_file(tokenizing.repository, tokenizing.file), folder / tokenizing.file)
-    write_json(folder / DETAILS, {"weights": pretrained.weights_checksum, "tokenizing": asdict(tokenizing)})
+    write_json(folder / DETAILS, {"weights": library.weights, "tokenizing": asdict(tokenizing)})
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         graphs = {name: Path(scratch, f"{name}.onnx") for name in ("exported", "float32", "int8")}
-        _export_graph(pretrained.module, portable, graphs["exported"])
+        _export_graph(library.module, portable, graphs["exported"])
         onnx_runtime.optimise(graphs["exported"], graphs["float32"], fuse=False)
         if precision == "int8":
             onnx_runtime.quantise(graphs["float32"], graphs["int8"])
@@ -73,12 +72,12 @@ def _write_tower(pretrained: Pretrained, precision: str, folder: Path) -> bool:
 
 def export_text(spec: Spec, precision: str, cache: Path, kind: str) -> None:
     """A model that cannot be exported leaves an empty folder, so that it is not tried again."""
-    pretrained = load_pretrained(spec)
+    library = LibraryText(spec, Hardware("cpu", "float32"))
 
     def write(folder: Path) -> None:
         folder.mkdir()
         try:
-            faithful = _write_tower(pretrained, precision, folder)
+            faithful = _write_tower(library, precision, folder)
         except (torch.onnx.OnnxExporterError, AttributeError):
             faithful = False
         if not faithful:

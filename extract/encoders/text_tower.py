@@ -32,14 +32,11 @@ class TextTower:
         tokenizing = Tokenizing(**details["tokenizing"])
         self.weights: str = details["weights"]
         self._session = onnx_runtime.open_graph(folder / GRAPH)
-        self._tokenizer, self._length = QuickTokenizer(folder, tokenizing), tokenizing.length
-
-    def share_read(self, text: str) -> float:
-        return min(self._length / len(self._tokenizer.uncut(text)), 1.0)
+        self.tokenizer = QuickTokenizer(folder, tokenizing)
 
     def encode_text(self, texts: Sequence[str]) -> Array:
         """Texts of one length go together, so a causal tower sees no padding at all."""
-        tokens = [self._tokenizer(text) for text in texts]
+        tokens = [self.tokenizer(text) for text in texts]
         order, vectors = [], []
         for length, members in groups_of(np.array([len(ids) for ids in tokens])):
             for part in slices(len(members), _TOKENS_A_BATCH // length + 1):
@@ -63,10 +60,9 @@ def load_text_encoder(spec: Spec, hardware: Hardware) -> TextEncoder:
     exported = None if hardware.names_a_gpu else _exported(spec, text_precision(hardware))
     if exported is not None and (exported / GRAPH).exists():
         return TextTower(exported)
-    from reelseek.extract.encoders.loading import load_pretrained
-    from reelseek.extract.encoders.module_encoder import ModuleEncoder
+    from reelseek.extract.encoders.library_text import LibraryText
 
-    return ModuleEncoder(load_pretrained(spec), hardware)
+    return LibraryText(spec, hardware)
 
 
 def _exported(spec: Spec, precision: str) -> Path | None:

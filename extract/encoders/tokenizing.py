@@ -24,7 +24,7 @@ class Tokenizing:
 
     repository: str
     file: str
-    cleaning: Literal["repair", "no-punctuation", "lower-case"]
+    cleaning: Literal["repair", "no-punctuation", "lower-case", "as-typed"]
     length: int
     pad: int | None = None
 
@@ -36,6 +36,8 @@ class QuickTokenizer:
         self._split = _json_splitter(path) if path.suffix == ".json" else _sentencepiece_splitter(path)
 
     def _cleaned(self, text: str) -> str:
+        if self._tokenizing.cleaning == "as-typed":
+            return text
         if self._tokenizing.cleaning == "lower-case":
             return text.lower()
         if self._tokenizing.cleaning == "no-punctuation":
@@ -46,12 +48,19 @@ class QuickTokenizer:
 
         return html.unescape(html.unescape(ftfy.fix_text(text)))
 
-    def uncut(self, text: str) -> list[int]:
+    def _uncut(self, text: str) -> list[int]:
         """Every token of the text, with its marks and without padding."""
         return self._split(self._cleaned(text))
 
+    def count(self, text: str) -> int:
+        """How many tokens the text itself takes."""
+        return len(self._uncut(text)) - len(self._uncut(""))
+
+    def share_read(self, text: str) -> float:
+        return min(self._tokenizing.length / len(self._uncut(text)), 1.0)
+
     def __call__(self, text: str) -> list[int]:
-        *body, end_mark = self.uncut(text)
+        *body, end_mark = self._uncut(text)
         length, pad = self._tokenizing.length, self._tokenizing.pad
         tokens = [*body[: length - 1], end_mark]
         return tokens if pad is None else tokens + [pad] * (length - len(tokens))
