@@ -8,20 +8,21 @@ from pathlib import Path
 
 from reelseek.core.console import clock
 from reelseek.core.errors import ReelseekError
-from reelseek.extract.media.preview import thumbnail
-from reelseek.extract.sampling import Sampling
+from reelseek.extract.media.preview import still
+from reelseek.extract.originals import original_of
 from reelseek.search.hits import Hit
+from reelseek.store.store import Store
 
 _MOST_SHOWN = 24
 _HEIGHT = 120
 
 
-def _picture(hit: Hit) -> str:
-    if hit.path is None:
+def _picture(hit: Hit, store: Store | None) -> str:
+    if store is None:
         return ""
     buffer, middle = io.BytesIO(), (hit.start_seconds + hit.end_seconds) / 2
     try:
-        thumbnail(Path(hit.path), middle, _HEIGHT, Sampling.folder_fps).save(buffer, "jpeg")
+        still(original_of(store, hit.video_id), middle, _HEIGHT).save(buffer, "jpeg")
     except (ReelseekError, OSError):
         return ""
     return (
@@ -29,13 +30,16 @@ def _picture(hit: Hit) -> str:
     )
 
 
-def gallery(hits: Sequence[Hit]) -> str:
+def gallery(hits: Sequence[Hit], notes: Sequence[str], root: Path | None) -> str:
+    store = Store(root) if root else None
     cards = [
-        f'<figure style="margin:0;max-width:240px" title="{html.escape(hit.query)}">{_picture(hit)}<figcaption>'
+        f'<figure style="margin:0;max-width:240px" title="{html.escape(hit.query)}">{_picture(hit, store)}'
+        "<figcaption>"
         f"{hit.rank}. {html.escape(hit.video_id)}<br>{clock(hit.start_seconds)}–{clock(hit.end_seconds)}, "
-        f"score {hit.score:.3f}</figcaption></figure>"
+        f"score {hit.score:.3f}{', weak' if hit.weak else ''}</figcaption></figure>"
         for hit in hits[:_MOST_SHOWN]
     ]
     if len(hits) > _MOST_SHOWN:
         cards.append(f"<p>and {len(hits) - _MOST_SHOWN:,} more</p>")
-    return f'<div style="display:flex;flex-wrap:wrap;gap:12px">{"".join(cards)}</div>'
+    said = "".join(f"<p>{html.escape(note)}</p>" for note in notes)
+    return f'{said}<div style="display:flex;flex-wrap:wrap;gap:12px">{"".join(cards)}</div>'

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -31,21 +32,18 @@ class Hit:
     recorded: str | None = None
     words: str | None = None
 
-    def _repr_html_(self) -> str:
-        return Hits([self])._repr_html_()
-
 
 class Hits(list[Hit]):
     """A list, which a notebook shows as thumbnails. ``notes`` are sentences that the user should read beside it."""
 
-    def __init__(self, hits: Iterable[Hit] = (), notes: Iterable[str] = ()) -> None:
+    def __init__(self, hits: Iterable[Hit] = (), notes: Iterable[str] = (), store: Path | None = None) -> None:
         super().__init__(hits)
-        self.notes = list(notes)
+        self.notes, self._store = list(notes), store
 
     def _repr_html_(self) -> str:
         from reelseek.search.gallery import gallery
 
-        return gallery(self)
+        return gallery(self, self.notes, self._store)
 
 
 @dataclass

@@ -4,13 +4,14 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from datetime import date
-from typing import Any
+from typing import Any, Literal
 
 from reelseek.core.errors import ReelseekError, unknown
 from reelseek.core.files import PathLike
 
 MOST_HITS = 10_000
 LONGEST_QUERY = 2000
+_MOST_PARTS = 16
 
 
 def as_names(names: str | Sequence[str]) -> tuple[str, ...]:
@@ -26,6 +27,9 @@ class SearchOptions:
         k: How many hits.
         model: A trained model. Without one, all text-aligned features are fused, or just ``features``.
         plain: The textbook baseline: one feature's mean frame vector, and cosine.
+        exclude: What hits should not show, as one text or several. A query may also say "X but not Y".
+        then: What must follow the query within the same moment, as one text or several in order.
+        within: Search only ``pictures`` or only ``words``: what is said, subtitled or shown as text.
         folder: Only videos below this folder, on disk or at the start of their ids.
         glob: Only videos whose id, file name or path matches, in any letter case.
         videos: Only the videos with exactly these ids.
@@ -39,6 +43,9 @@ class SearchOptions:
     model: str | None = None
     plain: bool = False
     features: str | Sequence[str] = ()
+    exclude: str | Sequence[str] = ()
+    then: str | Sequence[str] = ()
+    within: Literal["pictures", "words"] | None = None
     folder: PathLike | None = None
     glob: str | None = None
     videos: Sequence[str] = ()
@@ -51,6 +58,8 @@ class SearchOptions:
         for name, kind, wanted in (
             ("model", str | None, "a name"),
             ("features", Sequence, "names"),
+            ("exclude", str | list | tuple, "text"),
+            ("then", str | list | tuple, "text"),
             ("folder", str | os.PathLike | None, "a path"),
             ("glob", str | None, "a pattern"),
             ("videos", list | tuple, "a list of ids"),
@@ -61,6 +70,12 @@ class SearchOptions:
                 raise ReelseekError(f"{name} must be {wanted}, not {type(getattr(self, name)).__name__}.")
         if not hasattr(self.k, "__index__") or not 1 <= self.k <= MOST_HITS:
             raise ReelseekError(f"k must be from 1 to {MOST_HITS:,}, not {self.k!r}.")
+        if any(not isinstance(texts, str) and len(texts) > _MOST_PARTS for texts in (self.exclude, self.then)):
+            raise ReelseekError(f"A search takes at most {_MOST_PARTS} of --not, and as many of --then.")
+        if self.within not in (None, "pictures", "words"):
+            raise ReelseekError(f"--in takes pictures or words, not {self.within!r}.")
+        if self.within == "words" and (self.then or self.plain):
+            raise ReelseekError("--then and --plain are about pictures, so they do not go with --in words.")
         if self.model is not None and (self.plain or self.features):
             raise ReelseekError("A trained model fixes its own features, so --plain and --features do not go with it.")
 

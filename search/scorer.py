@@ -15,9 +15,11 @@ from reelseek.core.arrays import Array, unit
 from reelseek.core.files import digest
 from reelseek.search.corpus import StoredCorpus
 from reelseek.search.corrections import frame_gain, hubness
-from reelseek.search.text_vectors import TextSides
+from reelseek.search.text_vectors import TextSides, TextVectors
 from reelseek.store import segments as cut
 from reelseek.store.feature import Feature
+
+_EXCLUSION_WEIGHT = 1.25
 
 
 class Head(Protocol):
@@ -103,25 +105,66 @@ class Scorer(StoredCorpus):
     def cut(self, keys: Array) -> Array:
         return super().cut(keys) if self.tuning.segmented else cut.whole(keys)
 
+    @cached_property
+    def sides(self) -> dict[str, TextVectors]:
+        """Each text-aligned feature's text side."""
+        return {name: self.text_sides.of_feature(self.features[name]) for name in self.shares}
+
+    def reads(self, text: str) -> bool:
+        """Whether it knows the text's language. A head knows that of its training captions."""
+        return self.head is not None or any(side.reads(text) for side in self.sides.values())
+
     def encode(self, texts: Sequence[str], *, keep: bool = False) -> Array:
         """Query vectors. ``keep`` goes through the cache on disk, which suits many texts that will recur."""
-        parts = [self.text_sides.of_feature(self.features[name]).encode(texts, keep=keep) for name in self.shares]
+        parts = [side.encode(texts, keep=keep) for side in self.sides.values()]
+        if len(parts) > 1:
+            # A feature that cannot read a text has no say in it, unless none can.
+            reads = np.array([[side.reads(text) for text in texts] for side in self.sides.values()])
+            parts = [part * has_say[:, None] for part, has_say in zip(parts, reads | ~reads.any(0), strict=True)]
         if self.head:
             parts.append(self.head.embed_texts(texts, keep=keep))
         return np.concatenate(parts, 1, dtype=np.float32)
 
+    def parts_of(self, query: Array) -> dict[str, Array]:
+        """A query's vector for each text-aligned feature that has a say in it."""
+        return {name: query[columns] for name, columns in self._columns.items() if query[columns].any()}
+
+    def without(self, query: Array, unwanted: Sequence[Array]) -> Array:
+        """The query, turned away from what sets each unwanted text apart from it.
+
+        What the two share is kept, so "a video game" without "minecraft" still asks for a video game.
+        """
+        turned = query
+        for vector in unwanted:
+            wanted, apart = ((each - self._typical_query) * (each != 0) for each in (query, vector))
+            apart -= wanted * (wanted @ apart) / max(wanted @ wanted, 1e-9)
+            turned = turned - _EXCLUSION_WEIGHT * apart
+        return turned
+
     def for_first_stage(self, queries: Array) -> Array:
-        return queries * self._column_shares
+        weighted = queries * self._column_shares
+        if len(self.shares) < 2:
+            return weighted
+        # The features that have a say in a query make up for any that has none.
+        say = sum(share * queries[..., self._columns[name]].any(-1) for name, share in self.shares.items())
+        return weighted * np.float32(sum(self.shares.values()) / np.maximum(say, 1e-6))[..., None]
+
+    @cached_property
+    def _bank_vectors(self) -> Array:
+        return self.encode(self.bank, keep=True)
 
     @cached_property
     def _bank_queries(self) -> Array:
-        return self.for_first_stage(self.encode(self.bank, keep=True))
+        return self.for_first_stage(self._bank_vectors)
+
+    @cached_property
+    def _typical_query(self) -> Array:
+        return self._bank_vectors.mean(0)
 
     @cached_property
     def _typical(self) -> dict[str, Array]:
-        """Each text-aligned feature's mean query."""
-        sides = {name: self.text_sides.of_feature(self.features[name]) for name in self.shares}
-        return {name: side.encode(self.bank, keep=True).mean(0, np.float32) for name, side in sides.items()}
+        """Each text-aligned feature's mean query, for which a head need not be run."""
+        return {name: side.encode(self.bank, keep=True).mean(0, np.float32) for name, side in self.sides.items()}
 
     def sample_queries(self) -> Array:
         return self._bank_queries
@@ -156,7 +199,7 @@ class Scorer(StoredCorpus):
         return total
 
     def directions(self, query: Array) -> dict[str, Array]:
-        parts = {name: query[columns] for name, columns in self._columns.items() if query[columns].any()}
+        parts = self.parts_of(query)
         if self.tuning.gain_weight:
             parts = {name: part - self._typical[name] for name, part in parts.items()}
         return {name: self.shares[name] * part for name, part in parts.items()}

@@ -4,25 +4,29 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from reelseek.core.arrays import slices
 from reelseek.core.errors import ReelseekError
 from reelseek.core.files import stats_of
 from reelseek.core.hardware import Hardware
+from reelseek.index.saved import Index
 from reelseek.search.examples import Example, When, example_query, feature_for
-from reelseek.search.hits import Hits
+from reelseek.search.hits import Hits, hits_of
 from reelseek.search.likeness import Likeness
 from reelseek.search.options import SearchOptions
-from reelseek.search.pipeline import AnyCorpus, Pipeline
-from reelseek.search.query import Query
+from reelseek.search.pipeline import Pipeline
 from reelseek.search.scorer import Scorer
+from reelseek.search.text_pipeline import TextPipeline
 from reelseek.search.text_vectors import TextSides
 from reelseek.search.untrained import untrained_scorer
+from reelseek.search.wishes import Wish
 from reelseek.store.store import Store
 
 OpenModel = Callable[[TextSides, str, Sequence[str] | None], Scorer]
 """From a trained model's name, and a query bank in place of its own, to its scorer."""
+
+AnyPipeline = TypeVar("AnyPipeline", bound=Pipeline[Any])
 
 _TEXTS_A_BATCH = 256
 
@@ -30,7 +34,7 @@ _TEXTS_A_BATCH = 256
 @dataclass(frozen=True)
 class _Warm:
     state: object
-    open_corpus: Callable[[], Any]
+    make: Callable[[Index | None], Any]
     pipeline: Pipeline[Any]
 
 
@@ -48,10 +52,9 @@ class Searcher:
             return self._open_model(self.text_sides, options.model, bank)
         return untrained_scorer(self.text_sides, options.feature_names, plain=options.plain, bank=bank)
 
-    def text_pipeline(self, options: SearchOptions) -> Pipeline[Scorer]:
-        return self._pipeline(
-            ("text", options.model, options.plain, options.feature_names), lambda: self.scorer(options)
-        )
+    def text_pipeline(self, options: SearchOptions) -> TextPipeline:
+        choice = "text", options.model, options.plain, options.feature_names
+        return self._kept(choice, lambda index: TextPipeline(self.scorer(options), self.hardware, index))
 
     def likeness_pipeline(self, options: SearchOptions) -> Pipeline[Likeness]:
         if options.model or options.plain:
@@ -59,19 +62,29 @@ class Searcher:
         if len(options.feature_names) > 1:
             raise ReelseekError("A search by example compares one feature.")
         store, name = self.store, next(iter(options.feature_names), None)
-        return self._pipeline(("like", name), lambda: Likeness.of(store, name))
+        return self._kept(("like", name), lambda index: Pipeline(Likeness.of(store, name), self.hardware, index))
 
     def by_text(self, texts: Sequence[str], options: SearchOptions) -> Hits:
-        pipeline, hits = self.text_pipeline(options), Hits()
+        pipeline, hits = self.text_pipeline(options), Hits(store=self.store.root)
         for part in slices(len(texts), _TEXTS_A_BATCH):
-            for text, vector in zip(texts[part], pipeline.corpus.encode(texts[part]), strict=True):
-                hits += pipeline.hits(Query(text, vector), options)
+            wishes = [Wish.of(text, options) for text in texts[part]]
+            asked = list(dict.fromkeys(text for wish in wishes for text in wish.texts))
+            vectors = dict(zip(asked, pipeline.corpus.encode(asked), strict=True))
+            for wish in wishes:
+                notes, moments = pipeline.notes(wish), pipeline.moments(wish, vectors, options)
+                if all(moment.weak for moment in moments):
+                    notes.append("Nothing matches well." + (" These are only the nearest." if moments else ""))
+                hits += hits_of(wish.text, moments, pipeline.corpus.features)
+                hits.notes += [f'"{wish.text[:60]}": {note}' if len(texts) > 1 else note for note in notes]
         return hits
 
     def by_example(self, example: Example, options: SearchOptions, at: When | None = None) -> Hits:
+        if options.exclude or options.then or options.within == "words":
+            raise ReelseekError("--not, --then and --in words go with a text, not with a search by example.")
         features = options.features or feature_for(self.store, example) or ()
         pipeline = self.likeness_pipeline(replace(options, features=features))
-        return Hits(pipeline.hits(example_query(pipeline.corpus, example, at, self.hardware), options))
+        query = example_query(pipeline.corpus, example, at, self.hardware)
+        return Hits(pipeline.hits(query, options), store=self.store.root)
 
     def renew(self) -> None:
         """Bring every warm pipeline up to date. One that fails serves on as it was, unless its videos are gone."""
@@ -80,20 +93,20 @@ class Searcher:
                 continue
             names = self.store.feature_names()
             if all(name in names and len(self.store.feature(name).usable) for name in warm.pipeline.corpus.features):
-                self._renewed(choice, warm.open_corpus)
+                self._renewed(choice, warm.make)
             else:
                 self.store.warm.pop(choice, None)
 
-    def _pipeline(self, choice: Hashable, open_corpus: Callable[[], AnyCorpus]) -> Pipeline[AnyCorpus]:
+    def _kept(self, choice: Hashable, make: Callable[[Index | None], AnyPipeline]) -> AnyPipeline:
+        """``make`` takes the index of the pipeline that it replaces, if any."""
         warm = self.store.warm.get(choice)
-        return warm.pipeline if warm and self.follows else self._renewed(choice, open_corpus)
+        return warm.pipeline if warm and self.follows else self._renewed(choice, make)
 
-    def _renewed(self, choice: Hashable, open_corpus: Callable[[], AnyCorpus]) -> Pipeline[AnyCorpus]:
+    def _renewed(self, choice: Hashable, make: Callable[[Index | None], AnyPipeline]) -> AnyPipeline:
         with self._opening[choice]:
             warm, state = self.store.warm.get(choice), self._state()
             if warm is None or warm.state != state:
-                pipeline = Pipeline(open_corpus(), self.hardware, warm.pipeline.index if warm else None)
-                warm = self.store.warm[choice] = _Warm(state, open_corpus, pipeline)
+                warm = self.store.warm[choice] = _Warm(state, make, make(warm.pipeline.index if warm else None))
             return warm.pipeline
 
     def _state(self) -> object:

@@ -39,17 +39,19 @@ def _sample(scorer: Scorer) -> Array:
 
 
 def _measured(scorer: Scorer, keys: Array) -> dict[str, float]:
-    """Put the features' scores on one scale, and trust each as far as it agrees with the best known one."""
+    """Put the features' scores on one scale, and trust an unmeasured one as far as it agrees with the first."""
     if not len(keys):
         return dict.fromkeys(scorer.shares, 1 / len(scorer.shares))
     shares, anchor = {}, None
     for name, feature in scorer.features.items():
-        bank = scorer.text_sides.of_feature(feature).encode(scorer.bank, keep=True).astype(np.float32)
+        bank = scorer.sides[name].encode(scorer.bank, keep=True).astype(np.float32)
         scores = unit(cut.pooled(feature, cut.whole(keys))) @ bank.T
         scores -= scores.mean(1, keepdims=True)
         # What is left once each video's and each query's own level are gone is the matching itself.
         matching = unit((scores - scores.mean(0) if len(keys) > 2 else scores).ravel())
         anchor = matching if anchor is None else anchor
         trust = float(np.clip(anchor @ matching / _FULL_AGREEMENT, 0.1, 1)) ** 3
+        if feature.identity.encoder in STRENGTHS:
+            trust = 1.0  # In a few videos, or in unusual ones, two good encoders may well disagree.
         shares[name] = trust * STRENGTHS.get(feature.identity.encoder, 1.0) / max(float(scores.std()), 1e-6)
     return {name: round(share / sum(shares.values()), 6) for name, share in shares.items()}

@@ -14,6 +14,7 @@ from reelseek.core.errors import ReelseekError
 from reelseek.core.files import cache_folder, digest, hash64, stats_of
 from reelseek.core.hardware import Hardware
 from reelseek.core.progress import task
+from reelseek.extract.encoders import languages
 from reelseek.extract.encoders.languages import AnyLanguage, may_be_foreign
 from reelseek.extract.encoders.protocol import TextEncoder, weights_of
 from reelseek.extract.encoders.spec import Spec
@@ -28,7 +29,10 @@ _TEXTS_A_STEP = 256
 class TextVectors:
     """Texts to ``(texts, dim) float16``. The encoder is loaded only when a text is not in the cache."""
 
-    def __init__(self, name: str, folder: Path, load: Callable[[], TextEncoder], *, to_unit: bool = True) -> None:
+    def __init__(
+        self, name: str, folder: Path, load: Callable[[], TextEncoder], *, to_unit: bool = True, english: bool = False
+    ) -> None:
+        self._reads_any_language = not english
         self._name, self._folder, self._load, self._to_unit = name, folder, load, to_unit
         self._encoder: TextEncoder | None = None
         self._loading = threading.Lock()
@@ -48,7 +52,7 @@ class TextVectors:
 
     def reads(self, text: str) -> bool:
         """Whether it knows the text's language."""
-        if not may_be_foreign(text):
+        if self._reads_any_language or not may_be_foreign(text):
             return True
         encoder = self.encoder
         return encoder.reads(text) if isinstance(encoder, AnyLanguage) else True
@@ -139,4 +143,5 @@ class TextSides:
 
         is_public = spec.library != "python" and not spec.weights_file
         root = cache_folder() / "text" if is_public else store.text_cache_folder(name)
-        return TextVectors(name, root / digest([str(spec), weights, text_precision(hardware)]), load)
+        folder = root / digest([str(spec), weights, text_precision(hardware)])
+        return TextVectors(name, folder, load, english=languages.is_english_only(spec) and not languages.has_twin(spec))

@@ -4,10 +4,13 @@ import os
 import shlex
 from pathlib import Path
 
+from reelseek.core.errors import ReelseekError
 from reelseek.core.files import PathLike
 
 
 def store_path(path: PathLike | None) -> Path:
+    if not isinstance(path, str | os.PathLike | None):
+        raise ReelseekError(f"A store is named by its folder's path, not by {type(path).__name__}.")
     return Path(path or os.environ.get("REELSEEK_STORE") or "reelseek-store").expanduser().absolute()
 
 

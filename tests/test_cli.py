@@ -14,9 +14,8 @@ def test_the_json_contract(cli, folder, tmp_path):
     assert [outcome[key] for key in ("done", "skipped", "failed", "frames")] == [3, 0, 1, 12]
     (tmp_path / "q.txt").write_text("blue\nred\n")
     hits = cli("search", "--queries", "q.txt", "-k", 1, "--json").rows
-    assert [list(hit) for hit in hits] == [
-        ["query", "rank", "video_id", "score", "path", "start_seconds", "end_seconds"]
-    ] * 2
+    keys = ["query", "rank", "video_id", "score", "path", "start_seconds", "end_seconds"]
+    assert [list(hit) for hit in hits] == [[*keys, "weak", "missing", "recorded", "words"]] * 2
     assert [(hit["query"], hit["video_id"]) for hit in hits] == [("blue", "b.mp4"), ("red", "a.mp4")]
     assert cli("search", "something", "blue", "-k", 1, "--json").rows[0]["query"] == "something blue"
     assert "empty.mp4  failed  the file is empty" in cli("info").stdout

@@ -62,7 +62,7 @@ def test_a_clip_store_answers_in_other_languages_and_says_when_a_query_is_cut(vi
     english = ["aardvark", "pizza", "Lionel Messi", "lamborghini aventador", "PyTorch tutorial", "the sign says 猫"]
     assert not [text for text in english if languages.is_foreign(text, tokenizer)]
     assert videos.search("a cat").notes == []
-    assert "only about the first 74 words" in videos.search("the cat " * 60).notes[0]
+    assert "only about the first 63%" in videos.search("the cat " * 60).notes[0]
 
 
 def test_an_encoder_that_cannot_read_a_query_has_no_say(videos, put, monkeypatch):

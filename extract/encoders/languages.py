@@ -99,7 +99,8 @@ class AnyLanguage:
         return self._twin if has_twin(self._spec) and self._is_foreign(text) else self._own
 
     def reads(self, text: str) -> bool:
-        return has_twin(self._spec) or not self._is_foreign(text)
+        """Whether the encoder's own text side does."""
+        return not self._is_foreign(text)
 
     def share_read(self, text: str) -> float:
         """How much of the text fits into the model."""

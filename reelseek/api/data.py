@@ -62,3 +62,9 @@ class Data:
         if self.procedures is None:
             raise ReelseekError("This needs videos labelled by procedure: give --procedures.")
         return Path(self.procedures).expanduser()
+
+
+def checked_data(data: object) -> Data:
+    if not isinstance(data, Data):
+        raise ReelseekError(f'Expected Data, as in Data(captions="captions.csv"), not {type(data).__name__}.')
+    return data

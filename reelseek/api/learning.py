@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from reelseek.api.data import Data
+from reelseek.api.data import Data, checked_data
 from reelseek.api.searching import Searching
 from reelseek.core.errors import ReelseekError, unknown
 from reelseek.core.files import PathLike, refuse_to_replace
@@ -38,9 +38,9 @@ class Learning(Searching):
             from reelseek.verify.procedures import read_procedures
             from reelseek.verify.training import train_verifier
 
-            procedures = read_procedures(data.procedures_path())
+            procedures = read_procedures(checked_data(data).procedures_path())
             return train_verifier(self.store, procedures, head, name, options, self.hardware, overwrite=overwrite)
-        captions = data.read_captions(self.store)
+        captions = checked_data(data).read_captions(self.store)
         if head == "clip-ft":
             from reelseek.fusion.clip_finetuning import finetune_clip
 
@@ -77,7 +77,7 @@ class Learning(Searching):
             refuse_to_replace(path, overwrite=overwrite)
         return evaluate_captions(
             self.searcher,
-            data.read_captions(self.store),
+            checked_data(data).read_captions(self.store),
             SearchOptions(model=model, plain=plain, features=features),
             split=split,
             query_bank=None if query_bank is None else str(query_bank),
@@ -118,7 +118,7 @@ class Learning(Searching):
         from reelseek.verify.procedures import read_procedures
         from reelseek.verify.verifier import open_verifier
 
-        procedures = read_procedures(data.procedures_path())
+        procedures = read_procedures(checked_data(data).procedures_path())
         verifier = open_verifier(self.store, self.hardware, model=model, plain=plain, feature=feature)
         return evaluate_pairs(verifier, procedures, split, None if plots is None else Path(plots))
 
@@ -126,18 +126,18 @@ class Learning(Searching):
         """Each feature's attention weight for every video and query of a split."""
         from reelseek.evaluate.feature_selection import explain
 
-        return explain(self.searcher, data.read_captions(self.store), model, split)
+        return explain(self.searcher, checked_data(data).read_captions(self.store), model, split)
 
     def keep_top_features(self, data: Data, *, model: str, count: int, name: str) -> TrainReport:
         """Train ``model`` again as ``name``, with only its ``count`` heaviest features on each side."""
         from reelseek.evaluate.feature_selection import keep_top
 
-        return keep_top(self.searcher, data.read_captions(self.store), model, count, name)
+        return keep_top(self.searcher, checked_data(data).read_captions(self.store), model, count, name)
 
     def feature_curve(self, data: Data, *, model: str, folder: PathLike | None = None) -> list[CurvePoint]:
         """Validation accuracy as ``model``'s features are added one at a time, saved and plotted in ``folder``."""
         from reelseek.evaluate.feature_selection import feature_curve
 
         return feature_curve(
-            self.searcher, data.read_captions(self.store), model, None if folder is None else Path(folder)
+            self.searcher, checked_data(data).read_captions(self.store), model, None if folder is None else Path(folder)
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from reelseek.search.options import SearchOptions, as_texts
 if TYPE_CHECKING:
     from reelseek.search.duplicates import Duplicate
     from reelseek.search.examples import Example, Picture, When
-    from reelseek.search.hits import Hits
+    from reelseek.search.hits import Hit, Hits
     from reelseek.search.reindexing import IndexReport
     from reelseek.search.searcher import Searcher
     from reelseek.store.dataset import VideoDataset
@@ -98,6 +99,18 @@ class Searching(Storing):
         """
         chosen = SearchOptions.of({"features": feature or (), **options})
         return self.searcher.by_example(example, chosen, at)
+
+    def cut(self, hits: Sequence[Hit], folder: PathLike, *, pad: float = 0) -> list[Path]:
+        """Write each hit as an MP4 of its span, widened by ``pad`` seconds at both ends. No file is replaced."""
+        from reelseek.search.cuts import write_cuts
+
+        return write_cuts(self.store, hits, folder, pad=pad)
+
+    def timeline(self, hits: Sequence[Hit], file: PathLike, *, pad: float = 0) -> Path:
+        """Write the hits for an editor, as ``.otio``, ``.edl`` or Final Cut's ``.xml``. No file is replaced."""
+        from reelseek.search.timelines import write_timeline
+
+        return write_timeline(self.store, hits, file, pad=pad)
 
     def duplicates(self, *, overlap: float = 0.8, feature: str | None = None, **options: Any) -> list[Duplicate]:
         """Pairs of videos where at least ``overlap`` of the shorter one's pictures are also in the other."""

@@ -1,9 +1,9 @@
 """demo, search, duplicates, index and serve."""
 
 import itertools
-from collections.abc import Sequence
+import textwrap
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -27,27 +27,34 @@ from reelseek.core.console import clock, say, say_json, say_result, say_table, w
 from reelseek.search.options import SearchOptions, as_texts
 
 if TYPE_CHECKING:
-    from reelseek.search.hits import Hit
+    from reelseek.search.hits import Hit, Hits
 
 
-def _say_hits(hits: Sequence["Hit"], as_json: bool, *, headed: bool) -> None:
+def _row_of(hit: "Hit") -> dict[str, object]:
+    span = f"{clock(hit.start_seconds)}-{clock(hit.end_seconds)}"
+    row: dict[str, object] = {"rank": hit.rank, "score": hit.score, "moment": span, "video": hit.path or hit.video_id}
+    marks = [mark for mark, applies in (("weak", hit.weak), ("missing", hit.missing)) if applies]
+    if marks:
+        row["note"] = ", ".join(marks)
+    if hit.words:
+        row["words"] = textwrap.shorten(hit.words, 100, placeholder="...")
+    return row
+
+
+def _say_hits(hits: "Hits", as_json: bool, *, headed: bool) -> None:
     if as_json:
         for hit in hits:
             say_json(hit)
-        return
-    query_numbers = itertools.accumulate(hit.rank == 1 for hit in hits)
-    for number, pairs in itertools.groupby(zip(query_numbers, hits, strict=True), lambda pair: pair[0]):
-        group = [hit for _, hit in pairs]
-        if headed:
-            if number > 1:
+    else:
+        firsts = [place for place, hit in enumerate(hits) if hit.rank == 1]
+        for first, stop in itertools.pairwise([*firsts, len(hits)]):
+            if headed and first:
                 say()
-            say(f'"{group[0].query}"')
-        spans = [f"{clock(hit.start_seconds)}-{clock(hit.end_seconds)}" for hit in group]
-        rows = [
-            {"rank": h.rank, "score": h.score, "moment": span, "video": h.path or h.video_id}
-            for h, span in zip(group, spans, strict=True)
-        ]
-        say_table(rows, "  " * headed)
+            if headed:
+                say(f'"{hits[first].query}"')
+            say_table([_row_of(hit) for hit in hits[first:stop]], "  " if headed else "")
+    for note in hits.notes:
+        warn(note)
 
 
 def demo(
@@ -77,14 +84,30 @@ def search(
     queries: Annotated[
         Path | None, Option(metavar="FILE", help="A query on each line, or a table with a query column.")
     ] = None,
+    exclude: Annotated[
+        list[str] | None, Option("--not", metavar="TEXT", help='What hits should not show. Or type "X but not Y".')
+    ] = None,
+    then: Annotated[list[str] | None, Option(metavar="TEXT", help="What must follow, within a minute or so.")] = None,
+    within: Annotated[
+        Literal["pictures", "words"] | None, Option("--in", help="Only what is seen, or only what is said and written.")
+    ] = None,
     k: K = 10,
     model: Model = None,
     plain: Plain = False,
     features: Features = "",
     folder: Folder = None,
     glob: Glob = None,
+    after: Annotated[
+        str | None, Option(metavar="DATE", help="Only videos recorded from then on: 2024, 2024-07 or 2024-07-31.")
+    ] = None,
+    before: Annotated[str | None, Option(metavar="DATE", help="Only videos recorded before then.")] = None,
     all_moments: Annotated[bool, Option("--all-moments", help="List every matching moment of a video.")] = False,
     exact: Annotated[bool, Option("--exact", help="Score every video, bypassing an approximate index.")] = False,
+    cut: Annotated[Path | None, Option(metavar="FOLDER", help="Also write each hit as an MP4 clip.")] = None,
+    timeline: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write the hits for an editor: .otio, .edl or .xml.")
+    ] = None,
+    pad: Annotated[float, Option(metavar="SECONDS", help="Widen each clip by this much at both ends.")] = 0,
     store: StoreOption = None,
     device: Device = "auto",
     precision: PrecisionOption = "auto",
@@ -96,9 +119,23 @@ def search(
         raise typer.BadParameter("give one of TEXT, --like FILE or --queries FILE")
     if at is not None and like is None:
         raise typer.BadParameter("--at goes with --like")
+    if pad and not (cut or timeline):
+        raise typer.BadParameter("--pad goes with --cut or --timeline")
     videos = collection(store, device, precision)
     options = SearchOptions(
-        k=k, model=model, plain=plain, features=features, folder=folder, glob=glob, all_moments=all_moments, exact=exact
+        k=k,
+        model=model,
+        plain=plain,
+        features=features,
+        exclude=exclude or (),
+        then=then or (),
+        within=within,
+        folder=folder,
+        glob=glob,
+        after=after,
+        before=before,
+        all_moments=all_moments,
+        exact=exact,
     )
     if like is not None:
         hits = videos.searcher.by_example(like, options, at)
@@ -107,6 +144,10 @@ def search(
 
         hits = videos.searcher.by_text(as_texts(read_queries(queries) if queries else text or ""), options)
     _say_hits(hits, as_json, headed=queries is not None)
+    if timeline:
+        warn(f"Wrote {videos.timeline(hits, timeline, pad=pad)}.")
+    if cut:
+        warn(f"Wrote {counted(len(videos.cut(hits, cut, pad=pad)), 'clip')} to {cut}.")
 
 
 def duplicates(

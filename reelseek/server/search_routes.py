@@ -1,9 +1,8 @@
 """Routes that search and verify."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 from fastapi import APIRouter, Depends, Query, Response, UploadFile
@@ -12,7 +11,7 @@ from reelseek.api.collection import Collection
 from reelseek.core.errors import ReelseekError
 from reelseek.extract.on_demand import StoredId
 from reelseek.search.curves import curve_of
-from reelseek.search.hits import Hit
+from reelseek.search.hits import Hit, Hits
 from reelseek.search.options import LONGEST_QUERY, SearchOptions, as_texts
 from reelseek.server.uploads import saved
 from reelseek.server.video_routes import VideoId, entry_of
@@ -28,8 +27,11 @@ Pattern = Annotated[str | None, Query(max_length=500, pattern=r"^[^\x00]*$")]
 
 
 @dataclass(frozen=True)
-class Hits:
+class Answer:
+    """``notes`` are sentences to show beside the hits, such as that nothing matches well."""
+
     hits: list[Hit]
+    notes: list[str]
 
 
 @dataclass(frozen=True)
@@ -43,17 +45,22 @@ class Match:
 
 
 async def _options(
-    k: Count = 10, folder: Pattern = None, glob: Pattern = None, all_moments: bool = False
+    k: Count = 10,
+    folder: Pattern = None,
+    glob: Pattern = None,
+    after: Pattern = None,
+    before: Pattern = None,
+    all_moments: bool = False,
 ) -> SearchOptions:
-    return SearchOptions(k=k, folder=folder, glob=glob, all_moments=all_moments)
+    return SearchOptions(k=k, folder=folder, glob=glob, after=after, before=before, all_moments=all_moments)
 
 
 Options = Annotated[SearchOptions, Depends(_options)]
 
 
-def _as_json(hits: Sequence[Hit]) -> Response:
+def _as_json(hits: Hits) -> Response:
     """Written directly: checking each hit against its own type would cost more than some searches."""
-    text = json.dumps({"hits": [vars(hit) for hit in hits]}, ensure_ascii=False)
+    text = json.dumps({"hits": [vars(hit) for hit in hits], "notes": hits.notes}, ensure_ascii=False)
     # A path need not be UTF-8, and JSON must be.
     return Response(text.encode(errors="replace"), media_type="application/json")
 
@@ -65,22 +72,30 @@ def search_routes(videos: Collection, model: str | None) -> APIRouter:
     def stored(video_id: str) -> StoredId:
         return StoredId(entry_of(videos.store, video_id)[0].video.id)
 
-    @router.get("/search", response_model=Hits)
-    def search(q: Text, options: Options) -> Response:
-        """Search by text. `folder` and `glob` narrow it; `all_moments` lets a video appear more than once."""
-        return _as_json(searcher.by_text(as_texts(q), replace(options, model=model)))
+    @router.get("/search", response_model=Answer)
+    def search(
+        q: Text,
+        options: Options,
+        exclude: Annotated[list[str] | None, Query(alias="not", description="What hits should not show.")] = None,
+        then: Annotated[list[str] | None, Query(description="What must follow.")] = None,
+        within: Annotated[Literal["pictures", "words", ""], Query(alias="in")] = "",
+    ) -> Response:
+        """Search by text. `folder`, `glob`, `after` and `before` narrow it; `all_moments` lets a video recur."""
+        exclude, then = ([text for text in texts or () if text] for texts in (exclude, then))
+        options = replace(options, model=model, exclude=exclude, then=then, within=within or None)
+        return _as_json(searcher.by_text(as_texts(q), options))
 
-    @router.get("/search/like", response_model=Hits)
+    @router.get("/search/like", response_model=Answer)
     def search_like(id: VideoId, options: Options, at: Pattern = None) -> Response:
         """Search by a stored video, or by its moment `at`, such as `65-72` or `1:05`."""
         return _as_json(searcher.by_example(stored(id), options, at or None))
 
-    @router.post("/search/upload", response_model=Hits)
+    @router.post("/search/upload", response_model=Answer)
     def search_upload(file: UploadFile, options: Options, at: Pattern = None) -> Response:
         """Search by an uploaded video or image, sent as the form field `file`. It is not kept."""
         with saved([file]) as paths:
             hits = searcher.by_example(paths[0], options, at or None)
-        return _as_json([replace(hit, query=file.filename or "upload") for hit in hits])
+        return _as_json(Hits((replace(hit, query=file.filename or "upload") for hit in hits), hits.notes))
 
     @router.get("/match")
     def match(id: VideoId, q: Text) -> Match:
