@@ -161,8 +161,8 @@ def order(store: Path, captions: Path, part: str = "test", features: str = "") -
         for (a, b), wish in zip(pairs, wishes, strict=True):
             [[hit]] = _moments(joined, [wish], replace(options, videos=[f"{a}+{b}", f"{b}+{a}"]))
             right.append(hit.key == key_of(f"{a}+{b}"))
-    first = [hit.key == key_of(f"{a}+{b}") for (a, b), [hit] in zip(pairs, among_all, strict=True)]
-    return {"pairs": len(pairs), "right_order_wins": _percent(right), "first_among_all": _percent(first)}
+    leading = [hit.key == key_of(f"{a}+{b}") for (a, b), [hit] in zip(pairs, among_all, strict=True)]
+    return {"pairs": len(pairs), "right_order_wins": _percent(right), "first_among_all": _percent(leading)}
 
 
 def languages(store: Path, translations: Path, features: str = "") -> list[dict[str, Any]]:

@@ -42,10 +42,9 @@ class Chance:
         for name in scorer.shares:
             feature = scorer.features[name]
             bank = scorer.sides[name].encode(generic_bank(), keep=True).astype(np.float32)
-            footage, typical = known.get(feature.identity.encoder), bank.mean(0)
-            self._yardsticks[name] = _Yardstick(
-                bank - typical, typical, np.array(footage, np.float32) if footage else None
-            )
+            encoder, typical = feature.identity.encoder, bank.mean(0)
+            footage = np.array(known[encoder], np.float32) if encoder in known else None
+            self._yardsticks[name] = _Yardstick(bank - typical, typical, footage)
 
     def _standing(self, query: Array, segments: Array) -> Array:
         """How far each segment's score stands out, in standard deviations of the bank's scores with it."""

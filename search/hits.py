@@ -64,7 +64,7 @@ def hits_of(label: str, moments: list[Moment], features: Mapping[str, Feature]) 
     hits = []
     for number, moment in enumerate(moments):
         entries = [feature.entry(positions[number]) for feature, positions in found if positions[number] >= 0]
-        end = min(moment.end, max(entry.duration_seconds for entry in entries))
+        end = moment.end if moment.words else min(moment.end, max(entry.duration_seconds for entry in entries))
         video = next((entry.video for entry in entries if entry.video.path), entries[0].video)
         hit = Hit(
             query=label,

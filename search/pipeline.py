@@ -28,10 +28,12 @@ AnyCorpus = TypeVar("AnyCorpus", bound=StoredCorpus)
 class Pipeline(Generic[AnyCorpus]):
     """A corpus with its index, as the store stood when it was made. Safe to share between threads."""
 
-    def __init__(self, corpus: AnyCorpus, hardware: Hardware, previous: Index | None = None) -> None:
+    def __init__(self, corpus: AnyCorpus, hardware: Hardware, previous: "Pipeline[AnyCorpus] | None" = None) -> None:
         gpu = hardware.cuda_number
-        corpus, index = current_index(corpus, previous)
-        self.corpus, self.index = corpus, index
+        corpus, index = current_index(corpus, previous.index if previous else None)
+        self.corpus: AnyCorpus = corpus
+        self.index: Index = index
+        self.features = corpus.features
 
         # The closure must not refer to `self`, or a replaced pipeline would hold its memory until a collection.
         @lru_cache(8)

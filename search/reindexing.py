@@ -36,6 +36,8 @@ def reindex(searcher: Searcher, options: SearchOptions, wishes: Wishes, query_ba
     if query_bank is not None:
         keep_users_bank(searcher.store, None if is_builtin else bank)
     searcher.store.warm.clear()
+    if searcher.store.text_names():
+        searcher.word_finder()
     files = stats_of(searcher.store.index_folder(scorer.name).iterdir())
     return IndexReport(
         kind=index.kind,

@@ -147,7 +147,7 @@ class Scorer(StoredCorpus):
             return weighted
         # The features that have a say in a query make up for any that has none.
         say = sum(share * queries[..., self._columns[name]].any(-1) for name, share in self.shares.items())
-        return weighted * np.float32(sum(self.shares.values()) / np.maximum(say, 1e-6))[..., None]
+        return weighted * np.asarray(sum(self.shares.values()) / np.maximum(say, 1e-6), np.float32)[..., None]
 
     @cached_property
     def _bank_vectors(self) -> Array:

@@ -2,40 +2,48 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from reelseek.core.arrays import slices
 from reelseek.core.errors import ReelseekError
 from reelseek.core.files import stats_of
 from reelseek.core.hardware import Hardware
-from reelseek.index.saved import Index
 from reelseek.search.examples import Example, When, example_query, feature_for
-from reelseek.search.hits import Hits, hits_of
+from reelseek.search.hits import Hits
 from reelseek.search.likeness import Likeness
 from reelseek.search.options import SearchOptions
 from reelseek.search.pipeline import Pipeline
 from reelseek.search.scorer import Scorer
 from reelseek.search.text_pipeline import TextPipeline
+from reelseek.search.text_search import TextSearch
 from reelseek.search.text_vectors import TextSides
-from reelseek.search.untrained import untrained_scorer
-from reelseek.search.wishes import Wish
+from reelseek.search.untrained import aligned_features, untrained_scorer
+from reelseek.store.feature import Feature
 from reelseek.store.store import Store
+
+if TYPE_CHECKING:
+    from reelseek.search.words.finder import WordFinder
 
 OpenModel = Callable[[TextSides, str, Sequence[str] | None], Scorer]
 """From a trained model's name, and a query bank in place of its own, to its scorer."""
 
-AnyPipeline = TypeVar("AnyPipeline", bound=Pipeline[Any])
 
-_TEXTS_A_BATCH = 256
+class _Snapshot(Protocol):
+    """A pipeline or a word finder."""
+
+    @property
+    def features(self) -> Mapping[str, Feature]: ...
+
+
+AnySnapshot = TypeVar("AnySnapshot", bound=_Snapshot)
 
 
 @dataclass(frozen=True)
 class _Warm:
     state: object
-    make: Callable[[Index | None], Any]
-    pipeline: Pipeline[Any]
+    make: Callable[[Any], Any]
+    snapshot: Any
 
 
 class Searcher:
@@ -54,7 +62,7 @@ class Searcher:
 
     def text_pipeline(self, options: SearchOptions) -> TextPipeline:
         choice = "text", options.model, options.plain, options.feature_names
-        return self._kept(choice, lambda index: TextPipeline(self.scorer(options), self.hardware, index))
+        return self._kept(choice, lambda previous: TextPipeline(self.scorer(options), self.hardware, previous))
 
     def likeness_pipeline(self, options: SearchOptions) -> Pipeline[Likeness]:
         if options.model or options.plain:
@@ -62,21 +70,34 @@ class Searcher:
         if len(options.feature_names) > 1:
             raise ReelseekError("A search by example compares one feature.")
         store, name = self.store, next(iter(options.feature_names), None)
-        return self._kept(("like", name), lambda index: Pipeline(Likeness.of(store, name), self.hardware, index))
+        return self._kept(("like", name), lambda previous: Pipeline(Likeness.of(store, name), self.hardware, previous))
+
+    def word_finder(self, names: tuple[str, ...] = ()) -> "WordFinder":
+        """Of the named text features, or all."""
+        from reelseek.search.words.finder import WordFinder
+
+        store = self.store
+        return self._kept(("words", names), lambda previous: WordFinder.of(store, previous, names))
+
+    def text_search(self, options: SearchOptions) -> TextSearch:
+        """The sides that the options ask for and the store has."""
+        stored, named = self.store.text_names(), options.feature_names
+        named_text = tuple(name for name in named if name in stored)
+        named_vectors = tuple(name for name in named if name not in stored)
+        has_words = bool(named_text if named else stored)
+        if options.within == "words" and not has_words:
+            command = self.store.command("extract --features speech")
+            raise ReelseekError(f"There are no words to search. Put subtitles beside the videos, or run {command}.")
+        if not has_words or options.within == "pictures" or options.plain or options.then:
+            return TextSearch(self.text_pipeline(options), None, options)
+        has_pictures = named_vectors if named else options.model or aligned_features(self.store)
+        if options.within == "words" or not has_pictures:
+            return TextSearch(None, self.word_finder(named_text), options)
+        pictures = self.text_pipeline(replace(options, features=named_vectors))
+        return TextSearch(pictures, self.word_finder(named_text), options)
 
     def by_text(self, texts: Sequence[str], options: SearchOptions) -> Hits:
-        pipeline, hits = self.text_pipeline(options), Hits(store=self.store.root)
-        for part in slices(len(texts), _TEXTS_A_BATCH):
-            wishes = [Wish.of(text, options) for text in texts[part]]
-            asked = list(dict.fromkeys(text for wish in wishes for text in wish.texts))
-            vectors = dict(zip(asked, pipeline.corpus.encode(asked), strict=True))
-            for wish in wishes:
-                notes, moments = pipeline.notes(wish), pipeline.moments(wish, vectors, options)
-                if all(moment.weak for moment in moments):
-                    notes.append("Nothing matches well." + (" These are only the nearest." if moments else ""))
-                hits += hits_of(wish.text, moments, pipeline.corpus.features)
-                hits.notes += [f'"{wish.text[:60]}": {note}' if len(texts) > 1 else note for note in notes]
-        return hits
+        return self.text_search(options).hits(texts)
 
     def by_example(self, example: Example, options: SearchOptions, at: When | None = None) -> Hits:
         if options.exclude or options.then or options.within == "words":
@@ -91,26 +112,26 @@ class Searcher:
         for choice, warm in list(self.store.warm.items()):
             if not isinstance(warm, _Warm):
                 continue
-            names = self.store.feature_names()
-            if all(name in names and len(self.store.feature(name).usable) for name in warm.pipeline.corpus.features):
+            names = self.store.all_names()
+            if all(name in names and len(self.store.feature(name).usable) for name in warm.snapshot.features):
                 self._renewed(choice, warm.make)
             else:
                 self.store.warm.pop(choice, None)
 
-    def _kept(self, choice: Hashable, make: Callable[[Index | None], AnyPipeline]) -> AnyPipeline:
-        """``make`` takes the index of the pipeline that it replaces, if any."""
+    def _kept(self, choice: Hashable, make: Callable[[Any], AnySnapshot]) -> AnySnapshot:
+        """``make`` takes the one that it replaces, if any."""
         warm = self.store.warm.get(choice)
-        return warm.pipeline if warm and self.follows else self._renewed(choice, make)
+        return warm.snapshot if warm and self.follows else self._renewed(choice, make)
 
-    def _renewed(self, choice: Hashable, make: Callable[[Index | None], AnyPipeline]) -> AnyPipeline:
+    def _renewed(self, choice: Hashable, make: Callable[[Any], AnySnapshot]) -> AnySnapshot:
         with self._opening[choice]:
             warm, state = self.store.warm.get(choice), self._state()
             if warm is None or warm.state != state:
-                warm = self.store.warm[choice] = _Warm(state, make, make(warm.pipeline.index if warm else None))
-            return warm.pipeline
+                warm = self.store.warm[choice] = _Warm(state, make, make(warm.snapshot if warm else None))
+            return warm.snapshot
 
     def _state(self) -> object:
         """Compares equal for as long as the features, the models and the query bank stay as they are."""
         store = self.store
         watched = [store.query_bank_file, *map(store.model_folder, store.model_names())]
-        return store.features(), [(path, stat.st_mtime_ns) for path, stat in stats_of(watched).items()]
+        return store.all_features(), [(path, stat.st_mtime_ns) for path, stat in stats_of(watched).items()]

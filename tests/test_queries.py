@@ -67,8 +67,8 @@ def test_weak_hits_are_marked_and_an_answer_of_only_those_says_so(videos, put, c
     put(WIDE, {"kite": showing("kite"), "tram": showing("tram"), "sofa": showing("sofa")})
     hits = videos.search("kite")
     assert ([hit.weak for hit in hits], hits.notes) == ([False, True, True], [])
-    assert videos.search(["kite", "xqzv"]).notes == ['"xqzv": Nothing matches well. These are only the nearest.']
-    done = cli("search", "xqzv")
+    assert videos.search(["kite", "wjkd"]).notes == ['"wjkd": Nothing matches well. These are only the nearest.']
+    done = cli("search", "wjkd")
     assert (done.stdout.count("weak"), "Nothing matches well." in done.stderr) == (3, True)
 
 

@@ -54,7 +54,7 @@ def test_the_index_follows_the_store_without_a_rebuild(videos, put):
     base = pipeline(videos).index.base
     put("words", {"new": np.tile(word_vector("a") + word_vector("dog"), (2, 1))})
     assert found(videos.search("a dog"))[:2] == ["new", best]
-    put("words", {"new": -np.tile(word_vector("dog"), (2, 1))})
+    put("words", {"new": -np.tile(word_vector("dog"), (2, 1))}, overwrite=True)
     videos.remove(best)
     videos.compact()
     everything = found(videos.search("a dog", k=99))

@@ -111,9 +111,9 @@ class AnyLanguage:
         is_own = np.array([self._reader_of(text) is self._own for text in texts])
         if is_own.all():
             return self._own.encode_text(texts)
-        vectors = self._twin.encode_text([texts[place] for place in np.flatnonzero(~is_own)])
+        vectors = self._twin.encode_text([texts[place] for place in np.flatnonzero(~is_own).tolist()])
         if is_own.any():
-            own = self._own.encode_text([texts[place] for place in np.flatnonzero(is_own)])
+            own = self._own.encode_text([texts[place] for place in np.flatnonzero(is_own).tolist()])
             vectors = np.concatenate([vectors, own])
         return vectors[np.argsort(np.argsort(is_own, kind="stable"))]
 
