@@ -16,7 +16,7 @@ from reelseek.core.hardware import Hardware
 from reelseek.core.progress import task
 from reelseek.extract.encoders import languages
 from reelseek.extract.encoders.languages import AnyLanguage, may_be_foreign
-from reelseek.extract.encoders.protocol import TextEncoder, weights_of
+from reelseek.extract.encoders.protocol import TextEncoder, weights_checksum_of
 from reelseek.extract.encoders.spec import Spec
 from reelseek.extract.encoders.text_tower import load_text_encoder, text_precision
 from reelseek.store.feature import Feature
@@ -137,7 +137,7 @@ class TextSides:
 
         def load() -> TextEncoder:
             encoder = AnyLanguage(spec.located(store.root), lambda each: load_text_encoder(each, hardware))
-            if weights and weights_of(encoder) != weights:
+            if weights and weights_checksum_of(encoder) != weights:
                 raise ReelseekError(f"The weights of '{spec}' are not those that made the feature '{name}'.")
             return encoder
 

@@ -84,8 +84,8 @@ def training(size: str = "msrvtt", head: str = "laff", epochs: int = 1, device: 
         trained = reelseek("train", *where, "--head", head, "--name", "m", "--epochs", epochs)
         store, listed = Store(scratch / "store"), read_captions(captions)
         searcher = Collection(store.root, device=device).searcher
-        test = [caption.text for caption in listed if caption.split == "test"]
-        searcher.text_sides.of_feature(store.feature("aligned")).encode(test, keep=True)
+        texts = [caption.text for caption in listed if caption.split == "test"]
+        searcher.text_sides.of_feature(store.feature("aligned")).encode(texts, keep=True)
         ranking = seconds_of(lambda: evaluate_captions(searcher, listed, SearchOptions(model="m")))
     train, _, test = _SIZES[size]
     return {

@@ -14,7 +14,7 @@ import numpy as np
 from reelseek.core.arrays import Array
 from reelseek.core.errors import ReelseekError
 from reelseek.extract.encoders.hub import hub_file
-from reelseek.extract.encoders.protocol import TextEncoder, weights_of
+from reelseek.extract.encoders.protocol import TextEncoder, weights_checksum_of
 from reelseek.extract.encoders.spec import PRESETS, Spec
 from reelseek.extract.encoders.tokenizing import QuickTokenizer, Tokenizing
 
@@ -86,7 +86,7 @@ class AnyLanguage:
 
     def __init__(self, spec: Spec, load: Callable[[Spec], TextEncoder]) -> None:
         self._spec, self._load, self._own = spec, load, load(spec)
-        self.weights = weights_of(self._own)
+        self.weights = weights_checksum_of(self._own)
 
     @cached_property
     def _twin(self) -> TextEncoder:

@@ -27,7 +27,7 @@ class LibraryText:
             self.encode_text = twin.encode_text
         else:
             pretrained = load_pretrained(spec)
-            self.module, self.weights = pretrained.module, pretrained.weights
+            self.module, self.weights = pretrained.module, pretrained.weights_checksum
             self.portable = pretrained.portable_text() if pretrained.portable_text else None
             self.encode_text = ModuleEncoder(pretrained, hardware).encode_text
 
