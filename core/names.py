@@ -30,7 +30,7 @@ def without_video_suffix(name: str) -> str:
 
 
 def _loose(name: str) -> str:
-    return without_video_suffix(unicodedata.normalize("NFC", name).replace("\\", "/")).casefold()
+    return without_video_suffix(unicodedata.normalize("NFKC", name).replace("\\", "/")).casefold()
 
 
 class StoredId(str):

@@ -163,6 +163,13 @@ def test_scattered_parquet_rows_are_gathered_in_time_order(videos, tmp_path):
     )
 
 
+def test_importing_the_same_vectors_again_may_add_their_paths(videos, tmp_path):
+    videos.import_vectors({"a": [1, 2]}, feature="f")
+    pq.write_table(pa.table({"video_id": ["a"], "vector": [[1, 2]], "path": ["/v/a.mp4"]}), tmp_path / "a.parquet")
+    videos.import_vectors(tmp_path / "a.parquet", feature="f")
+    assert videos.store.feature("f").paths() == ["/v/a.mp4"]
+
+
 def test_imports_join_stored_videos_by_stem(filled, put):
     put("f", {"a": np.ones(3), "c": np.ones(3)})
     assert sorted(contents(filled, "f")) == ["a.mp4", "trips/c.mp4"]

@@ -198,6 +198,10 @@ def test_names_resolve_by_id_stem_or_path():
         names.resolve(["x", "Trip", "y"], where="the store")
 
 
+def test_a_name_is_found_whichever_kind_of_space_it_has():
+    assert VideoNames(["take\u202f1.mov", "take 2.mov"]).candidates("take 1") == ["take\u202f1.mov"]
+
+
 def test_made_splits_go_by_video():
     captions = with_validation([Caption(f"v{n % 50}", str(n)) for n in range(200)])
     videos = {split: {c.video for c in captions if c.split == split} for split in ("train", "val", "test")}

@@ -85,7 +85,7 @@ def _checked_ids(
     label = f"'{source}'" if isinstance(source, Path) else "the mapping"
     existing = store.feature(name) if name in store.feature_names() else None
     dim = dim if existing is None else existing.identity.dim
-    known = store.video_names()
+    known, held_ids = store.video_names(), set(existing.ids() if existing else ())
     ids, claimed, replaced = dict[str, str](), set[str](), list[str]()
     for record in _records(source, per_frame):
         dim = _check(label, record, dim)
@@ -93,7 +93,7 @@ def _checked_ids(
         if video_id in claimed:
             raise ReelseekError(f"{label} holds '{video_id}' twice. Per-frame rows need a seconds column.")
         claimed.add(video_id)
-        held = existing.get(video_id) if existing else None
+        held = existing.get(video_id) if existing and video_id in held_ids else None
         if held and held.is_usable and not _has_same_rows(held, record):
             replaced.append(video_id)
     if not ids:
@@ -108,14 +108,17 @@ def _checked_ids(
 
 def _write(feature: Feature, records: Iterator[Record], ids: dict[str, str], fps: float, overwrite: bool) -> int:
     """Returns how many per-frame rows there were."""
-    frames = 0
+    frames, held_ids = 0, set(feature.ids())
     with ShardWriter(feature) as writer, task("Importing", len(ids), "videos") as advance:
         for record in records:
-            held = feature.get(ids[record.video_id]) if len(feature) else None
-            video = _video_at(ids[record.video_id], record.path or (held.video.path if held else ""))
+            video_id = ids[record.video_id]
+            held = feature.intact_entry(video_id) if video_id in held_ids else None
+            video = _video_at(video_id, record.path or (held.video.path if held else ""))
             entry = _entry(video, record, feature.identity, fps)
             if overwrite or held is None or not held.is_usable:
                 writer.add(entry)
+            elif video.path and (not held.video.path or held.video.is_gone) and video.path != held.video.path:
+                writer.add(replace(held, video=entry.video))  # The rows are the same, but now their file is known.
             frames += len(entry.frames)
             advance(1, "")
     return frames
@@ -207,12 +210,13 @@ def _check(label: str, record: Record, dim: int) -> int:
         raise fault(f"expected numbers shaped (dim,) or (frames, dim), not {vectors.dtype} {vectors.shape}")
     if dim and vectors.shape[-1] != dim:
         raise fault(f"{vectors.shape[-1]} values wide, but the feature is {dim} wide")
-    if not np.abs(vectors).max() <= FLOAT16_MAX:
+    scale = float(np.abs(vectors).max())
+    if not scale <= FLOAT16_MAX:
         largest = np.abs(np.atleast_2d(vectors)).max(1)
         row = int(np.argmin(largest <= FLOAT16_MAX))
         raise fault("holds NaN" if np.isnan(largest[row]) else f"{largest[row]:g} overflows float16", row)
-    if 0 < np.abs(vectors).max() < _SMALLEST_SCALE:
-        raise fault(f"its largest value, {np.abs(vectors).max():g}, is too small for float16. Scale the vectors up")
+    if 0 < scale < _SMALLEST_SCALE:
+        raise fault(f"its largest value, {scale:g}, is too small for float16. Scale the vectors up")
     if record.seconds is not None and not (sound := (record.seconds >= 0) & (record.seconds < 1e7)).all():
         raise fault("seconds must be a time from the video's start", int(np.argmin(sound)))
     return vectors.shape[-1]
