@@ -110,8 +110,8 @@ def _moment_of(entry: Entry, feature: Feature, start: float, end: float) -> Entr
     if not len(entry.frames):
         return entry
     rows = np.flatnonzero((entry.seconds >= start) & (entry.seconds < end))
-    rows = rows if len(rows) else np.argsort(np.abs(entry.seconds - (start + end) / 2))[:1]
-    frames, length = entry.frames[rows], min(end, entry.duration_seconds) - start
+    rows = rows if len(rows) else np.abs(entry.seconds - (start + end) / 2).argsort()[:1]
+    frames, end = entry.frames[rows], min(end, entry.duration_seconds)
     pooled = feature.identity.pool(frames)
     return replace(entry, frames=frames, seconds=entry.seconds[rows], pooled=pooled, duration_seconds=end)
 
