@@ -11,11 +11,12 @@ from reelseek.benchmarks.joined_videos import whole_clips, write_joined
 from reelseek.benchmarks.processes import scratch_folder
 from reelseek.benchmarks.retrieval_suite import recalls
 from reelseek.core.arrays import unit
+from reelseek.core.words import STOP_WORDS
 from reelseek.evaluate.datasets import load_dataset
 from reelseek.evaluate.moments import iou, scores_of
 from reelseek.evaluate.retrieval import caption_scores, choose_bank, in_split, score
 from reelseek.fusion.captions import CaptionSet, read_captions
-from reelseek.fusion.words import STOP_WORDS, words_of
+from reelseek.fusion.words import words_of
 from reelseek.search.scorer import PLAIN
 from reelseek.store.store import Store
 from reelseek.train.options import RETRIEVAL_HEADS, TrainOptions

@@ -100,6 +100,8 @@ def text_attention(scorer: Scorer, texts: Sequence[str], *, keep: bool) -> Atten
 def attention_of_match(scorer: Scorer, video_id: str, text: str) -> tuple[dict[str, float], dict[str, float]]:
     """Each side's weights for one video and one query, or none where the head does not weigh that video."""
     keys = keys_of([video_id])
-    if not has_attention(scorer) or any(feature.find(keys)[0] < 0 for feature in scorer.features.values()):
+    if not has_attention(scorer) or any(
+        f.find(keys)[0] < 0 and not f.identity.is_text for f in scorer.features.values()
+    ):
         return {}, {}
     return video_attention(scorer, keys, [video_id]).row(0), text_attention(scorer, [text], keep=False).row(0)

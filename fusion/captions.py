@@ -104,11 +104,11 @@ class CaptionSet:
 
     @classmethod
     def of(cls, captions: Sequence[Caption], features: Sequence[Feature]) -> "CaptionSet":
-        """A video that any of the features lacks is an error that names it."""
+        """A video that any of the features of vectors lacks is an error that names it."""
         first, *others = features
         positions, video_of = np.unique(first.locate([caption.video for caption in captions]), return_inverse=True)
         ids = first.ids(positions)
-        for feature in others:
+        for feature in (feature for feature in others if not feature.identity.is_text):
             if lacking := [ids[number] for number in np.flatnonzero(feature.find(first.keys[positions]) < 0)]:
                 raise ReelseekError(f"The store's feature '{feature.name}' lacks {abridge(lacking)}.")
         return cls([caption.text for caption in captions], video_of, first.keys[positions], ids)

@@ -12,10 +12,11 @@ from torch import Tensor
 
 from reelseek.core.arrays import Array
 from reelseek.core.errors import ReelseekError, unknown
+from reelseek.core.words import STOP_WORDS
 from reelseek.extract.encoders.spec import PRESETS, Spec
 from reelseek.extract.encoders.trust import trust_encoder
 from reelseek.fusion.bert import bert_text
-from reelseek.fusion.words import STOP_WORDS, padded, read_word_vectors, vocabulary, words_of
+from reelseek.fusion.words import padded, read_word_vectors, vocabulary, words_of
 from reelseek.search.text_vectors import TextSides
 from reelseek.store.store import Store
 
@@ -88,6 +89,16 @@ class TextReader:
 
     def read(self, inputs: Sequence[TextInput], texts: Sequence[str], *, keep: bool) -> list[Tensor]:
         return [torch.from_numpy(self._read(each, texts, keep)) for each in inputs]
+
+    def read_timed_text(self, inputs: Sequence[TextInput], texts: Sequence[str]) -> Tensor:
+        """Videos' own words as vectors, by the first of the inputs that is an encoder. No words give zeros."""
+        encoder = next((each for each in inputs if each.kind in ("aligned", "encoder", "bert")), None)
+        if encoder is None:
+            raise ReelseekError("A head reads timed text with a text encoder. Add one, as in --text clip,bow.")
+        distinct, places = np.unique(np.array(["", *texts], object), return_inverse=True)
+        vectors = self._read(encoder, ["words", *distinct[1:]], keep=False).astype(np.float32)
+        vectors[0] = 0
+        return torch.from_numpy(vectors[places[1:]])
 
     def _read(self, each: TextInput, texts: Sequence[str], keep: bool) -> Array:
         if each.kind == "aligned":

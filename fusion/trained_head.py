@@ -15,7 +15,7 @@ from reelseek.search.scorer import Scorer, Tuning
 from reelseek.search.text_vectors import TextSides
 from reelseek.store.feature import Feature
 from reelseek.store.models import read_record
-from reelseek.store.segments import padded_frames, pooled
+from reelseek.store.segments import padded_frames, pooled, words
 from reelseek.train.slot import read_weights
 
 ROWS_A_BATCH = 1024
@@ -60,6 +60,8 @@ class TrainedHead:
             if each.kind == "frames":
                 frames, real = padded_frames(features[each.name], segments)
                 inputs.append((torch.from_numpy(frames), torch.from_numpy(real)))
+            elif features[each.name].identity.is_text:
+                inputs.append(self.reader.read_timed_text(self.text_inputs, words(features[each.name], segments)))
             else:
                 inputs.append(torch.from_numpy(pooled(features[each.name], segments)))
         return inputs

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 
+import numpy as np
 import torch
 
 from reelseek.core.arrays import Array
@@ -44,7 +45,10 @@ def training_sets(captions: Sequence[Caption], features: Sequence[Feature]) -> t
 def covering_features(store: Store, names: Sequence[str], chosen: Sequence[str]) -> list[Feature]:
     """The chosen features or, by default, all that hold every named video. Text-aligned ones come first."""
     if chosen:
-        return [store.feature(name) for name in dict.fromkeys(chosen)]
+        features = sorted(map(store.feature, dict.fromkeys(chosen)), key=lambda feature: feature.identity.is_text)
+        if features[0].identity.is_text:
+            raise ReelseekError("A head takes timed text beside vectors, as in --features clip,speech.")
+        return features
     ordered = [store.feature(name) for name in dict.fromkeys([*aligned_features(store), *store.feature_names()])]
     if not ordered:
         raise ReelseekError(f"The store has no features yet. Run {store.command('extract VIDEOS')}, or import some.")
@@ -64,7 +68,7 @@ def train_head(
     features = covering_features(store, [c.video for c in captions if c.split != "test"], options.features)
     train, val = training_sets(captions, features)
     identities = {feature.name: asdict(feature.identity) for feature in features}
-    stamps = [int(feature.revisions[feature.find(train.keys)].sum()) for feature in features]
+    stamps = [int(feature.revisions[np.isin(feature.keys, train.keys)].sum()) for feature in features]
     data = identities, stamps, [train.to_json(), val.to_json()]
     slot = ModelSlot(store, name, kind, options, data, overwrite=overwrite)
     if slot.finished:
@@ -103,8 +107,9 @@ def _configure(
     on_both_sides = [f for f in features if any(each.source == f.name and each.kind == "aligned" for each in inputs)]
     tiled = on_both_sides[0].name if on_both_sides and kind in ("laff", "laff-ml", "attention-free", "mhsa") else None
     by_frame = _frame_features(features, train, options) if kind == "laff-ml" else []
+    dims = {f.name: f.identity.dim or reader.read_timed_text(inputs, []).shape[1] for f in features}
     video = [
-        InputShape(f.name, "frames" if f.name in by_frame else "vector", f.identity.dim, tiled=f.name == tiled)
+        InputShape(f.name, "frames" if f.name in by_frame else "vector", dims[f.name], tiled=f.name == tiled)
         for f in features
     ]
     word_width = _GRU_WORD_WIDTH if word_vectors is None else word_vectors.shape[1]
@@ -127,6 +132,7 @@ def _configure(
 
 def _frame_features(features: Sequence[Feature], train: CaptionSet, options: TrainOptions) -> list[str]:
     """By default the text-aligned ones, as in the paper; failing those, all that have frames."""
+    features = [feature for feature in features if not feature.identity.is_text]
     framed = [feature for feature in features if feature.frame_counts(feature.find(train.keys)).max() > 1]
     if wrong := sorted(set(options.frame_features) - {feature.name for feature in framed}):
         raise ReelseekError(f"{abridge(wrong)} is not among the video features that have per-frame rows.")

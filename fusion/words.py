@@ -10,6 +10,7 @@ import regex
 from reelseek.core.arrays import Array
 from reelseek.core.errors import ReelseekError
 from reelseek.core.tables import numbered_lines
+from reelseek.core.words import STOP_WORDS
 from reelseek.store.exchange.bigfile import is_bigfile, open_bigfile
 
 MOST_WORDS_A_TEXT = 64
@@ -17,15 +18,6 @@ _FEWEST_USES = 5
 # Scripts written without spaces are read a character at a time.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _WORD = regex.compile(rf"{_UNSPACED}\p{{M}}*|[[\p{{L}}\p{{M}}\p{{N}}]--{_UNSPACED}]+", regex.V1)
-STOP_WORDS = frozenset(
-    """a about above after again against ain all am an and any are aren as at be because been before being below
-    between both but by can couldn d did didn do does doesn doing don down during each few for from further had hadn
-    has hasn have haven having he her here hers herself him himself his how i if in into is isn it its itself just ll
-    m ma me mightn more most mustn my myself needn no nor not now o of off on once only or other our ours ourselves
-    out over own re s same shan she should shouldn so some such t than that the their theirs them themselves then
-    there these they this those through to too under until up ve very was wasn we were weren what when where which
-    while who whom why will with won wouldn y you your yours yourself yourselves""".split()  # noqa: SIM905
-)
 
 
 def words_of(text: str) -> list[str]:

@@ -59,7 +59,7 @@ def clear_orphaned_indexes(store: Store) -> None:
 
 
 def _is_orphaned(store: Store, index: Path) -> bool:
-    features = store.feature_names()
+    features = store.all_names()
     kind, _, rest = index.name.partition("-")
     if kind == "model" and rest not in store.model_names():
         return True

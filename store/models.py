@@ -7,7 +7,7 @@ from typing import Any
 
 from reelseek.core.errors import ReelseekError, unknown
 from reelseek.core.files import read_json, write_json
-from reelseek.store.feature import Identity
+from reelseek.store.feature import Identity, TextIdentity
 from reelseek.store.shard import FORMAT_VERSION
 from reelseek.store.store import Store, check_format, check_same_identity
 
@@ -28,7 +28,8 @@ def read_record(store: Store, name: str, kind: str | None = None) -> dict[str, A
             advice = f" Extract it with --features {name}." if record["kind"] == "encoder" else ""
             raise ReelseekError(f"Model '{name}' is for {_PURPOSES[record['kind']]}, not {_PURPOSES[kind]}.{advice}")
         for feature, identity in record["features"].items():
-            check_same_identity(feature, store.identity(feature), Identity(**identity))
+            trained_on = Identity(**identity) if identity["dim"] else TextIdentity(**identity)
+            check_same_identity(feature, store.identity(feature), trained_on)
     return record
 
 

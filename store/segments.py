@@ -6,6 +6,7 @@ from functools import reduce
 import numpy as np
 
 from reelseek.core.arrays import Array, groups_of, joined_ranges, unit
+from reelseek.core.words import joined
 from reelseek.store.feature import Feature
 
 WHOLE_UP_TO_SECONDS = 32.0
@@ -26,7 +27,7 @@ def whole(keys: Array) -> Array:
 def windows(features: Iterable[Feature], keys: Array) -> Array:
     """Each video's segments in order: overlapping windows if it is long and has frames enough to tell them apart."""
     durations, frames = np.zeros(len(keys)), np.zeros(len(keys))
-    for feature in features:
+    for feature in _with_vectors(features):
         positions = feature.find(keys)
         has = positions >= 0
         durations[has] = np.maximum(durations[has], feature.column("duration_seconds", positions[has]))
@@ -41,12 +42,17 @@ def windows(features: Iterable[Feature], keys: Array) -> Array:
     return segments
 
 
+def _with_vectors(features: Iterable[Feature]) -> Iterator[Feature]:
+    return (feature for feature in features if not feature.identity.is_text)
+
+
 def keys_in_any(features: Iterable[Feature]) -> Array:
     return reduce(np.union1d, (feature.keys[feature.usable] for feature in features))
 
 
 def keys_in_all(features: Iterable[Feature]) -> Array:
-    usable = (feature.keys[feature.usable] for feature in features)
+    """Text features ask for nothing, since a video may well have no words."""
+    usable = (feature.keys[feature.usable] for feature in _with_vectors(features))
     return reduce(lambda first, second: np.intersect1d(first, second, assume_unique=True), usable)
 
 
@@ -98,6 +104,19 @@ def pooled(feature: Feature, segments: Array) -> Array:
             rows = frames[firsts[alike, None] + np.arange(count)].astype(np.float32)
             vectors[members[alike]] = (unit(rows) if feature.identity.text_aligned else rows).mean(1)
     return vectors
+
+
+def words(feature: Feature, segments: Array) -> list[str]:
+    """What is said or shown during each segment, in the video's longest track, or ``""``."""
+    found = [""] * len(segments)
+    for position, members in groups_of(feature.find(segments["key"])):
+        tracks = feature.text(position).by_track().values() if position >= 0 else ()
+        if text := max(tracks, key=len, default=None):
+            lines = text.lines()
+            for member in members.tolist():
+                during = (text.end_seconds >= segments["start"][member]) & (text.seconds < segments["end"][member])
+                found[member] = joined(lines[row] for row in np.flatnonzero(during))
+    return found
 
 
 def padded_frames(feature: Feature, segments: Array) -> tuple[Array, Array]:

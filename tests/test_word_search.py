@@ -6,6 +6,7 @@ import random
 
 import pytest
 
+from reelseek import Data, TrainOptions
 from reelseek.search.hits import Moment
 from reelseek.search.words import upkeep
 from reelseek.search.words.finder import Match, WordFinder
@@ -140,3 +141,18 @@ def test_only_sure_words_displace_a_sure_picture():
     assert order("q", 1.0, key=3) == [(3, 20, "said"), first, second]
     assert order("q", 0.2, key=1) == [first, second, third]
     assert order('"q"', 1.0) == [said]
+
+
+def test_a_head_learns_from_what_is_said(videos, captioned, put_text):
+    def recall(name, features):
+        options = TrainOptions(features=features, epochs=8, batch_size=16, learning_rate=3e-3)
+        videos.train(Data(captions=captioned), head="laff", name=name, options=options)
+        return videos.evaluate(Data(captions=captioned), model=name).text_to_video.r1
+
+    # The pictures show only the thing, and every twentieth video has no words.
+    put_text({f"v{number}": [(0, 2, f"now action{number // 4 % 6}")] for number in range(120) if number % 20})
+    assert recall("deaf", ["words"]) < 30
+    assert recall("hearing", ["said", "words"]) > 60
+    assert videos.search("thing1 action1", model="hearing", k=1)[0].video_id in {f"v{n}" for n in range(5, 120, 24)}
+    videos.compact()
+    assert videos.store.index_folder("model-hearing").exists()

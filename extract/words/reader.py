@@ -21,9 +21,9 @@ class Transcript:
     def __init__(self, saved_at: Path | None = None) -> None:
         self.saved_at, self.until_seconds, self._cues = saved_at, 0.0, list[Cue]()
         if saved_at:
-            with contextlib.suppress(FileNotFoundError, ReelseekError):
-                self.until_seconds, rows = read_json(saved_at)
-                self._cues = list(map(Cue._make, rows))
+            with contextlib.suppress(FileNotFoundError, ReelseekError, TypeError, ValueError):
+                seconds, rows = read_json(saved_at)
+                self.until_seconds, self._cues = float(seconds), list(map(Cue._make, rows))
         self._saved_seconds = self.until_seconds
 
     def add(self, reading: Any) -> None:

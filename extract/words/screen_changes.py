@@ -17,25 +17,32 @@ LONGEST_SIDE = 1920
 
 _WATCHED_SIDE = 640
 _CELL = 8
-_STROKE_LEVELS = 24
+_MARGIN_CELLS = 3
+_STROKE_LEVELS, _BOLD_LEVELS = 24, 64
 _NOISE_LEVELS = 10
-_PIXELS_OF_A_MARK = 4
+_PIXELS_OF_A_MARK, _PIXELS_OF_A_MOVE, _PIXELS_OF_A_LETTER = 4, 8, 8
+_CELLS_OF_A_LINE = 4
+# A cell is restless for a few seconds after it has moved in two looks of the last few.
+_UNREST_RATE, _RESTLESS = 0.1, 0.12
 _SECONDS_BETWEEN_READINGS = 1.0
 # Credits that roll and signs filmed by hand never hold still, so much movement is read at this pace.
 _SECONDS_BETWEEN_MOVING_READINGS = 2.0
 _MOVING_SHARE = 0.08
 
-Box = tuple[int, int, int, int]
-"""Left, top, right and bottom."""
-
 
 @dataclass(frozen=True)
 class Change:
-    """What a part of the picture has shown since ``seconds``. ``box`` places the RGB ``pixels`` in the picture."""
+    """What the picture has shown since ``seconds`` between the rows ``top`` and ``bottom``.
+
+    Attributes:
+        pixels: RGB, from the row ``pixels_top``. They have a margin, so that a line at the band's edge is whole.
+    """
 
     seconds: float
-    box: Box
+    top: int
+    bottom: int
     pixels: Array
+    pixels_top: int = 0
 
 
 def looks_at(source: Source, per_second: float, from_seconds: float = 0.0) -> Iterator[tuple[Array, Showable]]:
@@ -63,13 +70,18 @@ def changes_in(source: Source, from_seconds: float = 0.0) -> Iterator[Change]:
             watch = _Watch(strokes)
         # A held picture needs looks enough to be read, and no more.
         for seconds in times[:4].tolist():
-            if shares := watch.changed_part(strokes, seconds):
-                image = shrunk(picture, LONGEST_SIDE)
-                left, top, right, bottom = np.round(np.array(shares) * (2 * image.size)).astype(int).tolist()
-                box = left, top, right, bottom
-                yield Change(earlier_seconds, box, np.asarray(image.crop(box)))
+            if rows := watch.changed_rows(strokes, seconds):
+                yield _band_of(picture, earlier_seconds, *rows)
             earlier_seconds = seconds
         earlier_seconds = float(times[-1])
+
+
+def _band_of(picture: Showable, seconds: float, watched_top: int, watched_bottom: int) -> Change:
+    pixels = np.asarray(shrunk(picture, LONGEST_SIDE))
+    scale = max(max(pixels.shape[:2]) / _WATCHED_SIDE, 1)
+    top, bottom, margin = (round(scale * rows) for rows in (watched_top, watched_bottom, _MARGIN_CELLS * _CELL))
+    first = max(top - margin, 0)
+    return Change(seconds, top, bottom, pixels[first : bottom + margin], first)
 
 
 def _strokes(picture: Showable) -> Array:
@@ -84,43 +96,43 @@ def _cells_with(pixels: Array, least: int) -> Array:
     return rows.reshape(len(rows), -1, _CELL).sum(2) >= least
 
 
+def _in_rows_of(cells: Array, length: int) -> Array:
+    """The cells that lie in a horizontal run of at least this length."""
+    return ndimage.binary_opening(cells, np.ones((1, length), bool))
+
+
 class _Watch:
-    """Remembers the strokes as they were last seen, and as they were last read."""
+    """Remembers the strokes as they were last seen and as they were last read, and which cells keep moving."""
 
     def __init__(self, first: Array) -> None:
         self.shape = first.shape
-        self._seen, self._read, self._read_seconds = first, np.zeros_like(first), -np.inf
+        self._seen, self._read = first, np.zeros_like(first)
+        self._read_seconds = self._writing_seconds = -np.inf
+        self._unrest = np.zeros((len(first) // _CELL, first.shape[1] // _CELL))
+        self._is_unlike = False
 
-    def changed_part(self, strokes: Array, seconds: float) -> tuple[float, ...] | None:
-        """The box to read now, in shares of the picture's width and height."""
-        seen, self._seen = self._seen, strokes
-        waited = seconds - self._read_seconds
-        if waited < _SECONDS_BETWEEN_READINGS:
+    def changed_rows(self, strokes: Array, seconds: float) -> tuple[int, int] | None:
+        """The top and bottom of the band to read now."""
+        moves, self._seen = np.abs(strokes - self._seen) > _NOISE_LEVELS, strokes
+        moving = _cells_with(moves, _PIXELS_OF_A_MOVE)
+        self._unrest += _UNREST_RATE * (moving - self._unrest)
+        difference = np.abs(strokes - self._read)
+        differing = _cells_with(difference > _STROKE_LEVELS, _PIXELS_OF_A_MARK)
+        written = self._new_writing(np.where(moves, 0, difference), moving)
+        # One look at a very different picture may be the middle of a cut or a fade, so it takes two.
+        was_unlike, self._is_unlike = self._is_unlike, differing.mean() > _MOVING_SHARE
+        if written.any() and seconds - self._writing_seconds >= _SECONDS_BETWEEN_READINGS:
+            self._writing_seconds = seconds
+        elif not (was_unlike and self._is_unlike and seconds - self._read_seconds >= _SECONDS_BETWEEN_MOVING_READINGS):
             return None
-        differs = np.abs(strokes - self._read) > _STROKE_LEVELS
-        changed = _cells_with(differs, _PIXELS_OF_A_MARK)
-        if changed.mean() < _MOVING_SHARE or waited < _SECONDS_BETWEEN_MOVING_READINGS:
-            moving = np.abs(strokes - seen) > _NOISE_LEVELS
-            changed = _cells_with(differs & ~moving, _PIXELS_OF_A_MARK) & ~_cells_with(moving, _CELL * _CELL // 4)
-        if not changed.any():
-            return None
-        marked = _cells_with(np.maximum(np.abs(strokes), np.abs(self._read)) > _STROKE_LEVELS, 2)
-        top, bottom, left, right = (_CELL * cells for cells in _around_whole_marks(changed, marked))
-        self._read[top:bottom, left:right], self._read_seconds = strokes[top:bottom, left:right], seconds
-        height, width = self.shape
-        return left / width, top / height, right / width, bottom / height
+        rows = np.flatnonzero((differing if self._is_unlike else written).any(1))
+        top, bottom = _CELL * max(int(rows[0]) - 1, 0), _CELL * (int(rows[-1]) + 2)
+        self._read[top:bottom], self._read_seconds, self._is_unlike = strokes[top:bottom], seconds, False
+        return top, bottom
 
-
-def _around_whole_marks(changed: Array, marked: Array) -> tuple[int, int, int, int]:
-    """The top, bottom, left and right of the least box of cells that has every change and cuts no line of writing."""
-    # The margin joins the words of a line, and gives the reader some background.
-    labels, _ = ndimage.label(ndimage.binary_dilation(marked | changed, np.ones((3, 7), bool)))
-    inside = changed
-    while True:
-        touched = np.isin(labels, labels[inside]) & (labels > 0)
-        [(rows, columns)] = ndimage.find_objects(touched.view(np.uint8))
-        boxed = np.zeros_like(changed)
-        boxed[rows, columns] = True
-        if np.array_equal(boxed, inside):
-            return rows.start, rows.stop, columns.start, columns.stop
-        inside = boxed
+    def _new_writing(self, steady_difference: Array, moving: Array) -> Array:
+        """Where the picture is calm, any new mark. Amid footage, such as a speaker's camera, only a bold line."""
+        restless = ndimage.binary_dilation((self._unrest > _RESTLESS) | moving, iterations=2)
+        marks = _cells_with(steady_difference > _STROKE_LEVELS, _PIXELS_OF_A_MARK) & ~restless
+        bold = _cells_with(steady_difference > _BOLD_LEVELS, _PIXELS_OF_A_LETTER)
+        return marks | _in_rows_of(bold, _CELLS_OF_A_LINE)

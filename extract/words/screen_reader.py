@@ -14,7 +14,7 @@ from reelseek.core.files import checksum
 from reelseek.core.hardware import core_count
 from reelseek.extract.words.jobs import ScreenJob, TextJob
 from reelseek.extract.words.reader import Transcript
-from reelseek.extract.words.screen_changes import Box, Change
+from reelseek.extract.words.screen_changes import Change
 from reelseek.store.timed_text import Cue
 
 _MOST_LANES = 8
@@ -25,18 +25,12 @@ _FINDING_SIDE = 960
 
 @dataclass(frozen=True)
 class Reading:
-    """The lines in a box of the picture, each with its centre."""
+    """The lines in a band of the picture, each with the row of its middle."""
 
     seconds: float
-    box: Box
-    lines: list[tuple[str, float, float]]
-
-
-@dataclass(frozen=True)
-class _Shown:
-    cue: Cue
-    x: float
-    y: float
+    top: int
+    bottom: int
+    lines: list[tuple[str, float]]
 
 
 class ScreenTranscript(Transcript):
@@ -44,32 +38,28 @@ class ScreenTranscript(Transcript):
 
     def __init__(self, saved_at: Path | None = None) -> None:
         super().__init__(saved_at)
-        # What was on screen when a killed run saved is looked for anywhere, by the first reading of this one.
-        self._shown = {
-            number: _Shown(cue, np.nan, np.nan)
-            for number, cue in enumerate(self._cues)
-            if cue.end_seconds == self.until_seconds
+        # The row of each cue that is still on screen. For those that a killed run saved, it is unknown.
+        self._rows: dict[int, float | None] = {
+            number: None for number, cue in enumerate(self._cues) if cue.end_seconds == self.until_seconds
         }
 
     def add(self, reading: Reading) -> None:
-        left, top, right, bottom = reading.box
-        gone = {
-            number: line
-            for number, line in self._shown.items()
-            if not (line.x < left or line.x > right or line.y < top or line.y > bottom)
-        }
-        for text, x, y in reading.lines:
-            same = (number for number, line in gone.items() if _letters(line.cue.text) == _letters(text))
+        gone = [number for number, row in self._rows.items() if row is None or reading.top <= row <= reading.bottom]
+        for text, row in reading.lines:
+            same = (number for number in gone if _letters(self._cues[number].text) == _letters(text))
             number = next(same, len(self._cues))
-            if gone.pop(number, None) is None:
+            if number in gone:
+                gone.remove(number)
+            else:
                 self._cues.append(Cue(reading.seconds, reading.seconds, text))
-            self._shown[number] = _Shown(self._cues[number], x, y)
+            self._rows[number] = row
         for number in gone:
-            self._cues[number] = self._shown.pop(number).cue._replace(end_seconds=reading.seconds)
+            del self._rows[number]
+            self._cues[number] = self._cues[number]._replace(end_seconds=reading.seconds)
 
     def cues(self, end_seconds: float) -> Iterable[Cue]:
         for number, cue in enumerate(self._cues):
-            yield cue._replace(end_seconds=end_seconds) if number in self._shown else cue
+            yield cue._replace(end_seconds=end_seconds) if number in self._rows else cue
 
 
 def _letters(text: str) -> str:
@@ -118,6 +108,6 @@ class ScreenReader:
     def read(self, change: Change) -> Reading:
         found = self._engine()(np.ascontiguousarray(change.pixels[..., ::-1]))
         texts = getattr(found, "txts", None) or ()
-        centres = (found.boxes.mean(1) + change.box[:2]).tolist() if texts else []
-        lines = [(text, x, y) for text, (x, y) in zip(texts, centres, strict=True) if _letters(text)]
-        return Reading(change.seconds, change.box, lines)
+        rows = (found.boxes[..., 1].mean(1) + change.pixels_top).tolist() if texts else []
+        lines = [line for line in zip(texts, rows, strict=True) if change.top <= line[1] <= change.bottom]
+        return Reading(change.seconds, change.top, change.bottom, [line for line in lines if _letters(line[0])])

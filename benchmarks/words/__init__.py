@@ -1,0 +1,1 @@
+"""Benchmarks of subtitles, speech, screen text and word search."""
