@@ -1,5 +1,8 @@
 import io
+import json
 import os
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -99,6 +102,40 @@ def test_slow_requests_hold_up_no_others(client, filled, monkeypatch):
         finally:
             free.set()
     assert {each.result().status_code for each in slow} == {200}
+
+
+SERVE_READ_ONLY = """
+import errno, json, os, sys
+
+def refuse_writing(event, arguments):
+    writes = event in ("os.mkdir", "os.remove", "os.rename", "os.rmdir", "os.utime") or (
+        event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
+    )
+    if writes and str(arguments[0]).startswith(sys.argv[1]):
+        raise OSError(errno.EROFS, os.strerror(errno.EROFS), str(arguments[0]))
+
+sys.addaudithook(refuse_writing)
+sys.modules["torch"] = None
+from fastapi.testclient import TestClient
+from reelseek import Collection
+from reelseek.server.running import create_app
+
+with TestClient(create_app(Collection(sys.argv[1])), "http://127.0.0.1") as client:
+    answers = [client.get(f"/api/{path}") for path in sys.argv[2:]]
+print(json.dumps([[each.status_code for each in answers], answers[0].json()]))
+"""
+
+
+def test_serving_needs_neither_a_writable_store_nor_torch(filled):
+    """Permissions do not bind root, so Python's audit hook stands in for a read-only disk."""
+    paths = ["search?q=blue", "search/like?id=a.mp4", "match?id=a.mp4&q=red", "health", "videos"]
+    paths += [f"{route}?id=b.mp4&start=0&end=1" for route in ("video", "thumbnail", "stream", "preview", "cut")]
+    before = sorted(filled.path.rglob("*"))
+    done = subprocess.run([sys.executable, "-c", SERVE_READ_ONLY, filled.path, *paths], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    statuses, found = json.loads(done.stdout)
+    assert (statuses, found["hits"][0]["video_id"]) == ([200] * len(paths), "b.mp4")
+    assert sorted(filled.path.rglob("*")) == before
 
 
 def test_search_by_id_and_upload(client):

@@ -17,9 +17,13 @@ PAGE = Path(__file__).parent / "page"
 _ENTRANCES = ("/", "/docs")
 _FOR_SIGNING_IN = "/style.css"
 _LOOPBACK_NAMES = {"localhost", "127.0.0.1", "[::1]"}
-_POLICY = "default-src 'self'; img-src 'self' data: blob:; media-src 'self' blob:; frame-ancestors 'none'"
+# The report has its styles inside it.
+_POLICY = (
+    "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; media-src 'self' blob:; "
+    "frame-ancestors 'none'"
+)
 # FastAPI starts Swagger UI from a script inside the page.
-_DOCS_POLICY = f"{_POLICY}; script-src 'self' 'unsafe-inline'; style-src 'self' 'unsafe-inline'"
+_DOCS_POLICY = f"{_POLICY}; script-src 'self' 'unsafe-inline'"
 _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "no-referrer",
@@ -38,7 +42,10 @@ class Guard:
         async def send_guarded(message: Message) -> None:
             if message["type"] == "http.response.start":
                 policy = _DOCS_POLICY if scope["path"] == "/docs" else _POLICY
-                MutableHeaders(scope=message).update({**_HEADERS, "Content-Security-Policy": policy})
+                headers = MutableHeaders(scope=message)
+                headers.update({**_HEADERS, "Content-Security-Policy": policy})
+                # After an upgrade, a browser must not mix old scripts with new ones.
+                headers.setdefault("Cache-Control", "no-cache")
             await send(message)
 
         answer = self._intercept(Request(scope)) if scope["type"] == "http" else None

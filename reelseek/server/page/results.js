@@ -1,66 +1,82 @@
-// The grid of hits, and the dialog that plays one.
+// One search's hits, as a grid that grows on scrolling.
 
-import { address, ask, byId, element, setStatus, span } from "./parts.js";
-import { Player } from "./player.js";
+import { card } from "./card.js";
+import { button, element, errorLine, isShortcut } from "./parts.js";
+import { keyOf } from "./picks.js";
 
-export const HITS = 24;
+const PAGE = 24;
+const MOST_HITS = 1000;
 
-export function showLoading() {
-  setStatus("Searching…", "loading");
-  byId("hits").replaceChildren(...Array.from({ length: 8 }, () => element("li", { className: "ghost", ariaHidden: true })));
-}
+export class Results {
+  failed = false;
+  #heading = element("h1", { role: "status" }, "Searching…");
+  #notes = element("div", { className: "notes" });
+  #strong = element("ol", { className: "hits", ariaLabel: "Matches" });
+  #weak = element("ol", { className: "hits", ariaLabel: "Weak matches" });
+  #error = errorLine();
+  #more = button("More hits", () => this.#grow(), { className: "more", hidden: true });
+  #nearEnd = new IntersectionObserver((seen) => seen.at(-1).isIntersecting && this.#grow(), { rootMargin: "600px" });
+  #waiting = [];
+  #known = new Set();
+  #search;
+  #subject;
+  #find;
+  #nextCount;
 
-export function showHits(hits, heading, text) {
-  setStatus(hits.length ? heading : "No videos to show.", hits.length ? "" : "empty");
-  byId("hits").replaceChildren(...hits.map((hit) => element("li", {}, card(hit, text))));
-}
-
-function card(hit, text) {
-  const middle = (hit.start_seconds + hit.end_seconds) / 2;
-  const image = element("img", { alt: "", loading: "lazy", src: address("thumbnail", { id: hit.video_id, t: middle }) });
-  image.onerror = () => image.replaceWith(element("em", {}, "No picture"));
-  return element(
-    "button",
-    { className: "card", title: hit.video_id, onclick: () => watch(hit, text).catch((error) => setStatus(error.message, "error")) },
-    element("span", { className: "frame" }, image, element("time", {}, span(hit.start_seconds, hit.end_seconds))),
-    element("span", { className: "caption" }, element("b", {}, hit.video_id), element("small", {}, hit.score.toFixed(3))),
-  );
-}
-
-async function watch(hit, text) {
-  const id = hit.video_id;
-  const [details, match] = await Promise.all([ask("video", { id }), text ? ask("match", { id, q: text }) : null]);
-  const player = new Player(byId("player"), details, hit.start_seconds, true);
-  byId("title").textContent = id;
-  byId("more").href = `#${new URLSearchParams({ like: id })}`;
-  byId("versus").href = `#compare&${new URLSearchParams({ a: id })}`;
-  byId("weights").replaceChildren(...weights("Video", match?.video_weights), ...weights("Query", match?.text_weights));
-  if (match) {
-    const [low, high] = [Math.min(...match.scores), Math.max(...match.scores)];
-    match.scores.forEach((score, at) => {
-      const end = match.seconds[at + 1] ?? details.duration_seconds;
-      player.mark(match.seconds[at], end, "match", 0.08 + 0.92 * ((score - low) / (high - low || 1)) ** 2);
-    });
-    player.note.textContent ||= "The stronger the colour, the better that moment matches.";
-  } else {
-    player.mark(hit.start_seconds, hit.end_seconds, "match");
+  /** `find(k)` asks the server for the best k. */
+  constructor(search, subject, find, firstCount = PAGE) {
+    [this.#search, this.#subject, this.#find, this.#nextCount] = [search, subject, find, firstCount];
+    const caution = element("p", { className: "quiet" }, "These are the nearest, but no better than chance.");
+    const weak = element("section", { className: "weak" }, element("h2", {}, "Weak matches"), caution, this.#weak);
+    const ghosts = Array.from({ length: 8 }, () => element("li", { className: "ghost", ariaHidden: true }));
+    this.#strong.append(...ghosts);
+    this.view = element("div", { onkeydown: moveAmongCards }, this.#heading, this.#notes, this.#strong, weak, this.#error, this.#more);
+    this.#grow().then(() => ghosts.forEach((ghost) => ghost.remove()));
   }
-  byId("watch").showModal();
+
+  async #grow() {
+    if (this.#more.ariaBusy) return;
+    this.#more.ariaBusy = true;
+    this.#error.textContent = "";
+    this.#nearEnd.disconnect();
+    try {
+      if (!this.#waiting.length) await this.#fetch();
+      for (const hit of this.#waiting.splice(0, PAGE)) (hit.weak ? this.#weak : this.#strong).append(card(hit, this.#search));
+      this.#heading.textContent = this.#describe();
+      this.#more.hidden = !this.#waiting.length && !this.#nextCount;
+      this.#nearEnd.observe(this.#more);
+    } catch (error) {
+      this.failed = !this.#known.size;
+      this.#heading.hidden = this.failed;
+      this.#error.textContent = error.message;
+    }
+    this.#more.ariaBusy = null;
+  }
+
+  /** A longer answer repeats the shorter one, though not always in the same order. */
+  async #fetch() {
+    const count = this.#nextCount;
+    const { hits, notes = [] } = await this.#find(count);
+    this.#nextCount = hits.length === count && count < MOST_HITS ? Math.min(4 * count, MOST_HITS) : 0;
+    this.#waiting = hits.filter((hit) => !this.#known.has(keyOf(hit)));
+    for (const hit of hits) this.#known.add(keyOf(hit));
+    this.#notes.replaceChildren(...notes.map((note) => element("p", {}, note)));
+  }
+
+  #describe() {
+    if (!this.#known.size) return `No hits for ${this.#subject}`;
+    if (!this.#strong.querySelector(".card")) return `No good match for ${this.#subject}`;
+    return `${this.#search.q ? "Best matches for" : "Videos like"} ${this.#subject}`;
+  }
 }
 
-function weights(side, shares = {}) {
-  return Object.entries(shares).map(([name, value]) =>
-    element("label", {}, `${side}: ${name} ${Math.round(100 * value)}%`, element("meter", { value })),
-  );
-}
-
-byId("close").onclick = () => byId("watch").close();
-byId("watch").onclose = () => byId("player").replaceChildren();
-byId("hits").onkeydown = (event) => {
-  const cards = [...byId("hits").querySelectorAll("button")];
-  const columns = getComputedStyle(byId("hits")).gridTemplateColumns.split(" ").length;
+function moveAmongCards(event) {
+  const grid = event.target.closest(".hits");
+  if (!grid || isShortcut(event)) return;
+  const columns = getComputedStyle(grid).gridTemplateColumns.split(" ").length;
   const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns }[event.key];
   if (!step) return;
   event.preventDefault();
-  cards[cards.indexOf(document.activeElement) + step]?.focus();
-};
+  const cards = [...event.currentTarget.querySelectorAll(".card")];
+  cards[cards.indexOf(event.target.closest(".card")) + step]?.querySelector("a").focus();
+}
