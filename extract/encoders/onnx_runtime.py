@@ -24,8 +24,8 @@ def open_graph(path: Path) -> Any:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = _Level.ORT_DISABLE_ALL
     options.intra_op_num_threads = core_count()
-    # Threads that spin on after a query would take the cores that the index is about to need.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
+    # A thread that spins while it waits gains little, and beside other work it doubles the time.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return onnxruntime.InferenceSession(path, options, _ON_CPU)
 
 
