@@ -15,7 +15,7 @@ from reelseek.core.arrays import Array
 from reelseek.core.tables import read_table
 from reelseek.store.feature import Feature
 from reelseek.store.shard import Entry, Video
-from reelseek.verify.procedures import read_procedures
+from reelseek.verify.procedures import Labelled, Pair, read_procedures
 
 Part = Literal["tuning", "held-out"]
 Step = tuple[str, float, float]
@@ -50,6 +50,16 @@ def joined(name: str, parts: Sequence[tuple[str, Array]], fps: float, kind: str 
     edges = (np.cumsum([0, *(len(rows) for _, rows in parts)]) / fps).tolist()
     entry = Entry(Video(name), duration_seconds=edges[-1], frames=frames, seconds=np.arange(len(frames)) / fps)
     return Recording(entry, [(step, edges[n], edges[n + 1]) for n, (step, _) in enumerate(parts)], kind)
+
+
+def without_step(recording: Recording, step: str) -> Recording:
+    """With every doing of a step cut out."""
+    entry = recording.entry
+    kept = np.ones(len(entry.frames), bool)
+    for name, start, end in recording.steps:
+        if name == step:
+            kept[(start <= entry.seconds) & (entry.seconds < end)] = False
+    return joined(entry.video.id, [("", entry.frames[kept])], len(kept) / entry.duration_seconds, "missing")
 
 
 def faulty_orders(count: int) -> Iterator[tuple[str, list[int]]]:
@@ -118,6 +128,29 @@ def jigsaws(data: Path, feature: Feature, part: Part) -> list[list[Recording]]:
     return [recordings_in(data, feature, "person", [person], "procedure") for person in _SURGEONS[part]]
 
 
+def labelled_pairs(data: Path, feature: Feature, part: Part) -> tuple[dict[Labelled, Array], list[Pair]]:
+    """A set as SVIP's heads take it: each video's frames, and the pairs of a reference and an attempt."""
+    if data.name == "jigsaws":
+        recordings = itertools.chain.from_iterable(jigsaws(data, feature, part))
+        frames = {Labelled(each.entry.video.id, each.kind): each.entry.frames for each in recordings}
+        return frames, [Pair(first, second) for first, second in itertools.combinations(frames, 2)]
+    frames, pairs = {}, []
+    is_cooking = data.name == "captaincook"
+    for trial in captaincook(data, feature, part, 1) if is_cooking else handwash(feature, part, 1, uneven=False):
+        videos = []
+        for recording in (*trial.references, *trial.attempts):
+            name, order = recording.entry.video.id, "-".join(step for step, _, _ in recording.steps)
+            if is_cooking:  # Each wrong recording is a procedure of its own.
+                videos.append(
+                    Labelled(name, f"{name.partition('_')[0]}.{'right' if recording.kind == 'right' else name}")
+                )
+            else:
+                videos.append(Labelled(f"{name}-{order}", order))
+            frames[videos[-1]] = recording.entry.frames
+        pairs += [Pair(videos[0], attempt) for attempt in videos[1:]]
+    return frames, pairs
+
+
 def steps_of_set(data: Path, feature: Feature, part: Part) -> list[tuple[str, Array]]:
     """The frames of one step after another, from the set in ``data``. A step has two frames or more."""
     if not (data / "steps.csv").exists():
@@ -139,9 +172,11 @@ def _cut_steps(data: Path, feature: Feature, split: str) -> list[tuple[str, Arra
     table = [row.cells for row in read_table(data / "steps.csv", dict.fromkeys(("video_id", "step", "end_frame"), ()))]
     steps = []
     for video in videos.values():
-        own, frames = [row for row in table if row["video_id"] == video], entry_named(feature, video).frames
+        own, entry = [row for row in table if row["video_id"] == video], entry_named(feature, video)
         ends = np.array([int(row["end_frame"]) for row in own])
-        parts = np.split(frames, np.ceil(ends[:-1] * len(frames) / ends[-1]).astype(int))
+        parts = np.split(
+            entry.frames, np.searchsorted(entry.seconds, ends[:-1] * entry.duration_seconds / ends[-1] - 1e-3)
+        )
         steps += [(row["step"], rows) for row, rows in zip(own, parts, strict=True) if len(rows) >= 2]
     return steps
 

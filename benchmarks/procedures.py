@@ -146,10 +146,11 @@ def jigsaws(data: Path, store: Path, part: Part = "held-out") -> Figures:
     same = np.array([recordings[a].kind == recordings[b].kind for a, b in pairs])
     direct = open_verifier(opened, Hardware("cpu")).verdicts([each.entry for each in recordings], pairs)
     lengths = np.log([each.entry.duration_seconds for each in recordings])
-    verdicts = []
+    verdicts, shortened = [], []
     for person in people:
         procedure = _learnt([other[0] for other in people if other is not person], 3)
         verdicts += [judge(procedure, recording.entry) for recording in person]
+        shortened += [judge(procedure, sets.without_step(each, "G13").entry) for each in person]
     gestures = [[step for step, _, _ in _found_steps(verdict)] for verdict in verdicts]
     return {
         "pairs": len(pairs),
@@ -161,6 +162,10 @@ def jigsaws(data: Path, store: Path, part: Part = "held-out") -> Figures:
         "matching_different": _percent(np.array([verdict.verdict == "different" for verdict in direct])[same]),
         "differing_same": _percent(np.array([verdict.same for verdict in direct])[~same]),
         **_frame_figures(recordings, verdicts),
+        "whole_same": _percent([verdict.same for verdict in verdicts]),
+        "whole_different": _percent([verdict.verdict == "different" for verdict in verdicts]),
+        "loops_cut_out_same": _percent([verdict.same for verdict in shortened]),
+        "loops_cut_out_different": _percent([verdict.verdict == "different" for verdict in shortened]),
     }
 
 
@@ -179,7 +184,8 @@ def own_frames(data: Path, store: Path, part: Part = "held-out") -> list[Figures
             orders = [("right", list(range(count))), *sets.faulty_orders(count)]
             attempts = [sets.joined(kind, [own[number] for number in order], 1, kind) for kind, order in orders]
             trials.append(Trial(attempts[:1], attempts))
-        rows.append({"steps": count, **with_one_reference(trials, opened)})
+        if trials:
+            rows.append({"steps": count, **with_one_reference(trials, opened)})
     return rows
 
 

@@ -1,18 +1,23 @@
 """Accuracy and speed of procedure verification on a set in SVIP's format."""
 
+import tempfile
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from reelseek.api.collection import Collection
+from reelseek.benchmarks.procedure_sets import Part, labelled_pairs
 from reelseek.benchmarks.processes import seconds_of
 from reelseek.core.hardware import Hardware
 from reelseek.core.tables import read_table
-from reelseek.evaluate.verification import evaluate_pairs
+from reelseek.evaluate.verification import VerificationReport, evaluate_pairs
 from reelseek.store.shard import Entry, Video
 from reelseek.store.store import Store
 from reelseek.train.options import TrainOptions
-from reelseek.verify.procedures import read_procedures
+from reelseek.verify.procedures import Procedures, make_pairs, read_procedures
+from reelseek.verify.recordings import frame_feature
 from reelseek.verify.training import train_verifier
 from reelseek.verify.verifier import open_verifier
 
@@ -29,6 +34,30 @@ _ROWS = {
 }
 
 
+def _scores(method: str, report: VerificationReport) -> dict[str, Any]:
+    figures = {name: value for name, value in vars(report).items() if name != "outcomes"}
+    passing = {f"{each.kind}_passes": each.passes for each in report.outcomes}
+    return {"method": method, **figures, **passing}
+
+
+def _table(
+    store: Store, data: Procedures, rows: str, options: TrainOptions, hardware: Hardware
+) -> list[dict[str, Any]]:
+    table = [
+        _scores(method, evaluate_pairs(open_verifier(store, hardware, plain=plain), data, "test", None))
+        for method, plain in (("untrained, 16 joined frames", True), ("untrained, step by step", False))
+    ]
+    for row in filter(None, rows.split(",")):
+        head, recipe, without = _ROWS[row]
+        name = f"{row}-end-to-end" if options.end_to_end else row
+        own = replace(options, recipe=recipe, without=without)
+        report = train_verifier(store, data, head, name, own, hardware, overwrite=False)
+        scores = _scores(name, evaluate_pairs(open_verifier(store, hardware, model=name), data, "test", None))
+        training = {"validation_auc": report.validation, "best_epoch": report.best_epoch}
+        table.append(scores | training | {"seconds_per_epoch": report.seconds_per_epoch})
+    return table
+
+
 def verification(
     procedures: Path,
     store: Path,
@@ -39,32 +68,41 @@ def verification(
     device: str = "auto",
 ) -> list[dict[str, Any]]:
     """Test AUC and WDR of the untrained methods and of each trained row. With --backbone, rows train end to end."""
-    opened, data, hardware = Store(store), read_procedures(procedures), Hardware(device)
-    verifiers = {
-        "untrained, 16 joined frames": open_verifier(opened, hardware, plain=True),
-        "untrained, aligned": open_verifier(opened, hardware),
-    }
-    table = [
-        {"method": label, **vars(evaluate_pairs(verifier, data, "test", None))} for label, verifier in verifiers.items()
+    options = TrainOptions(epochs=epochs, end_to_end=bool(backbone), backbone=backbone, size=size)
+    return _table(Store(store), read_procedures(procedures), rows, options, Hardware(device))
+
+
+def verification_outcomes(procedures: Path, store: Path, splits: str = "train,val,test") -> list[dict[str, Any]]:
+    """What the default threshold tells each kind of pair. Training lists hold only matching pairs, so some are made."""
+    data, verifier = read_procedures(procedures), open_verifier(Store(store), Hardware("cpu"))
+    data = replace(data, pairs=data.pairs | {"train": make_pairs(data.videos["train"])})
+    reports = {split: evaluate_pairs(verifier, data, split, None) for split in splits.split(",")}
+    return [
+        {"split": split, "auc": report.auc, "length_auc": report.length_auc, **vars(outcomes)}
+        for split, report in reports.items()
+        for outcomes in report.outcomes
     ]
-    for row in filter(None, rows.split(",")):
-        head, recipe, without = _ROWS[row]
-        options = TrainOptions(
-            recipe=recipe, epochs=epochs, without=without, end_to_end=bool(backbone), backbone=backbone, size=size
-        )
-        name = row + "-end-to-end" * bool(backbone)
-        report = train_verifier(opened, data, head, name, options, hardware, overwrite=False)
-        scores = evaluate_pairs(open_verifier(opened, hardware, model=name), data, "test", None)
-        table.append(
-            {
-                "method": name,
-                **vars(scores),
-                "validation_auc": report.validation,
-                "best_epoch": report.best_epoch,
-                "seconds_per_epoch": report.seconds_per_epoch,
-            }
-        )
-    return table
+
+
+def heads_on_real_sets(
+    data: Path, store: Path, rows: str = "tsn,trn,tsm,joined-frames,cat,cat-default", epochs: int = 10
+) -> list[dict[str, Any]]:
+    """Heads on the stored features of the handwash, captaincook or jigsaws folder DATA, against one reference.
+
+    They train on the set's tuning part, whose pairs also choose their epoch, and are tested on its held-out part.
+    """
+    feature, frames = frame_feature(Store(store)), {}
+    videos, pairs = {}, {}
+    for split, part in (("train", "tuning"), ("test", "held-out")):
+        rows_of, pairs[split] = labelled_pairs(data, feature, cast(Part, part))
+        frames |= {video.video: own for video, own in rows_of.items()}
+        videos[split] = list(rows_of)
+    labelled = Procedures(videos, pairs | {"val": pairs["train"], "train": make_pairs(videos["train"])}, {})
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(Path(folder, "frames.npz"), allow_pickle=False, **frames)
+        scratch = Collection(Path(folder, "store"), device="cpu")
+        scratch.import_vectors(Path(folder, "frames.npz"), feature="frames")
+        return _table(scratch.store, labelled, rows, TrainOptions(epochs=epochs), scratch.hardware)
 
 
 def _single_change(a: list[str], b: list[str]) -> tuple[str, set[str]] | None:
@@ -136,4 +174,4 @@ def verification_speed(procedures: Path, store: Path) -> dict[str, Any]:
     }
 
 
-COMMANDS = (verification, localisation, verification_speed)
+COMMANDS = (verification, verification_outcomes, heads_on_real_sets, localisation, verification_speed)

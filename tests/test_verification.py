@@ -11,6 +11,7 @@ from PIL import Image
 from toy import COLOURS_FEATURE, colour_video, word_vector
 
 from reelseek import Collection, Data, ReelseekError, TrainOptions
+from reelseek.core.files import digest, write_json
 from reelseek.verify import alignment
 from reelseek.verify.clips import augment
 from reelseek.verify.encoded import clip_rows
@@ -82,6 +83,53 @@ def test_a_distance_is_symmetric_and_does_not_depend_on_its_batch(videos, put):
         assert together[a, b] == pytest.approx(together[b, a], abs=1e-5) == videos.verify(a, b).distance
 
 
+@pytest.mark.parametrize("count", [5, 40])
+@pytest.mark.parametrize("likeness", [0, 3])
+def test_length_does_not_dilute_a_fault_in_the_references_own_frames(videos, put, count, likeness):
+    steps = np.split(recording([f"s{n}" for n in range(count)], 0, 4) + likeness * word_vector("bench", 64), count)
+    dropped, swapped = steps[:2] + steps[3:], [*steps[:2], steps[3], steps[2], *steps[4:]]
+    put("f", {"a": np.concatenate(steps), "dropped": np.concatenate(dropped), "swapped": np.concatenate(swapped)})
+    lacking, moved = videos.verify_pairs([("a", "dropped"), ("a", "swapped")])
+    assert (lacking.verdict, list(map(spans, lacking.differences))) == ("different", [("missing", 8, 12, 8, 8)])
+    assert (moved.verdict, {each.kind for each in moved.differences}) == ("different", {"out_of_order"})
+    assert [step.status for step in lacking.steps] == ["done"] * 2 + ["missing"] + ["done"] * (count - 3)
+
+
+def test_what_cannot_be_judged_is_unsure_and_says_why(filled, folder, tmp_path):
+    reference = colour_video(tmp_path / "reference.mp4", "red", "green", "blue")
+    (tmp_path / "cut.mp4").write_bytes(reference.read_bytes()[:-150])
+    colour_video(folder / "b.mp4", "red", "green", "blue")
+    for attempt, cause in (
+        (colour_video(tmp_path / "black.mp4", ("black", 10)), "one unchanging picture"),
+        (colour_video(tmp_path / "short.mp4", ("red", 0.4)), "a single frame"),
+        (tmp_path / "cut.mp4", "Only part of"),
+        ("b.mp4", "has changed since it was extracted"),
+    ):
+        verdict = filled.verify(reference, attempt)
+        assert (verdict.verdict, verdict.same, verdict.differences) == ("unsure", False, [])
+        assert cause in verdict.doubt.cause and verdict.doubt.remedy
+    assert filled.verify(reference, folder / "b.mp4").verdict == "same"
+
+
+def test_a_name_never_means_a_namesake(videos, tmp_path):
+    for name in ("ref.mp4", "2023/attempt.mp4", "b.mp4"):
+        colour_video(tmp_path / "in" / name, "red", "green")
+    (tmp_path / "in/attempt.mp4").write_bytes(b"broken")
+    videos.extract(tmp_path / "in", features=COLOURS_FEATURE)
+    for name, words in (("attempt.mp4", "could not be read"), ("b.mov", "not in the store")):
+        with pytest.raises(ReelseekError, match=words):
+            videos.verify("ref.mp4", name)
+
+
+def test_a_threshold_of_the_first_release_keeps_its_own_distance(videos, put):
+    put("f", {"a": recording("abcde"), "b": recording("abdce", 1)})
+    by_steps = videos.verify("a", "b").distance
+    write_json(videos.store.threshold_file(digest("f")), {"value": 5.0, "fitted_on": "old pairs"})
+    verdict = videos.verify("a", "b")
+    assert (verdict.same, verdict.threshold_fitted_on) == (True, "old pairs")
+    assert 0 < verdict.distance < by_steps
+
+
 def test_files_are_extracted_aside_and_drawn(filled, tmp_path):
     a, b = (
         colour_video(tmp_path / "x.mp4", "red", "green", "blue", "cyan"),
@@ -130,6 +178,10 @@ def procedures(put, tmp_path):
 def test_evaluation_and_its_plots(videos, procedures, tmp_path):
     report = videos.evaluate_procedures(procedures, plots=tmp_path / "plots")
     assert (report.pairs, report.auc, report.auc_alter_order, report.auc_alter_number) == (66, 100, 100, 100)
+    told = {each.kind: (each.pairs, each.passes, each.different) for each in report.outcomes}
+    assert told == {"right": (18, 100, 0), "missing": (16, 0, 100), "out_of_order": (16, 0, 100), "other": (16, 0, 100)}
+    by_length = {each.kind: each.length_passes for each in report.outcomes}
+    assert (by_length["right"], by_length["out_of_order"] > 80, 50 < report.length_auc < 90) == (100, True, True)
     assert report.wdr > report.wdr_literal > 1
     assert videos.evaluate_procedures(procedures, plain=True).auc < 100
     assert sorted(path.name for path in (tmp_path / "plots").iterdir()) == ["edit-distance.png", "pca.png", "roc.png"]

@@ -13,7 +13,7 @@ from reelseek.verify.doubts import doubt_about, doubt_if_frozen, require_frames
 from reelseek.verify.learned.discovery import carried_over, discovered
 from reelseek.verify.learned.judging import as_distance, strays
 from reelseek.verify.learned.lattice import Lattice
-from reelseek.verify.learned.looks import fit_looks, margins_between
+from reelseek.verify.learned.looks import Looks, fit_looks, margins_between
 from reelseek.verify.learned.marks import Mark, marked_runs
 from reelseek.verify.learned.order import Order, order_of
 from reelseek.verify.learned.procedure import Limits, Procedure, ProcedureSummary, StepSummary
@@ -26,13 +26,13 @@ from reelseek.verify.verdict import Span
 MOST_STEPS = 100
 MOST_REFERENCES = 50
 # In log-odds of a fault. The limits lie this far above those of the usual reference, within bounds.
-PASS_MARGIN, FAIL_MARGIN = 1.5, 2.0
+PASS_MARGIN, FAIL_MARGIN = 1.5, 3.0
 # Takes whose steps were found from one another agree better than a new take will.
 FAIL_MARGIN_UNMARKED = 4.5
 PASSES_TO_AT_LEAST, PASSES_TO_AT_MOST = -1.5, 1.0
 FAILS_FROM = 1.0
-# One reference cannot show how good takes differ, so only plain faults fail.
-FAILS_FROM_ALONE = 5.0
+# One reference cannot show how good takes differ. The more its own frames are confused, the plainer a fault must be.
+MARGIN_AN_ERROR_RATE = 15.0
 # Two steps are told apart if a whole step's rows favour the right one by this many nats.
 TOLD_APART_FROM = 0.5
 
@@ -61,7 +61,7 @@ def learn(name: str, references: Sequence[Entry], marks: Sequence[Mark], feature
     odds = [_odds_left_out(number, evidence, runs, order) for number in range(len(takes))] if len(takes) > 1 else []
     scenes = [_scenes_of(entry, own) for entry, own in zip(references, labels, strict=True)]
     marked = len({mark.reference for mark in marks})
-    limits = _limits(odds, order, _usual_straying(references, scenes), all_marked=marked == len(takes))
+    limits = _limits(odds, order, looks, _usual_straying(references, scenes), all_marked=marked == len(takes))
     spans = [_spans_of(number, take, runs[number], order) for number, take in enumerate(takes)]
     typical = int(np.argmin(odds)) if odds else 0
     summary = ProcedureSummary(
@@ -136,11 +136,11 @@ def _odds_left_out(number: int, evidence: Sequence[Array], runs: Sequence[Array]
     return fault_odds(read(Lattice(evidence[number], timing), order))
 
 
-def _limits(odds: Sequence[float], order: Order, strays_to: float, *, all_marked: bool) -> Limits:
+def _limits(odds: Sequence[float], order: Order, looks: Looks, strays_to: float, *, all_marked: bool) -> Limits:
     """From the references' own odds of a fault. A recording that shows nothing either way never passes."""
     highest = min(PASSES_TO_AT_MOST, blind_odds(order) - 1)
     if not odds:
-        return Limits(min(PASSES_TO_AT_LEAST, highest), FAILS_FROM_ALONE, strays_to)
+        return Limits(min(PASSES_TO_AT_LEAST, highest), FAILS_FROM + MARGIN_AN_ERROR_RATE * looks.error_rate, strays_to)
     usual = float(np.median(odds))
     passes_to = min(max(usual + PASS_MARGIN, PASSES_TO_AT_LEAST), highest)
     return Limits(passes_to, max(usual + (FAIL_MARGIN if all_marked else FAIL_MARGIN_UNMARKED), FAILS_FROM), strays_to)

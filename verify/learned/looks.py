@@ -26,19 +26,20 @@ class Looks:
     Attributes:
         shares: How much of a recording each column takes.
         trust: What one row's evidence counts for. Neighbouring rows err together, so it is under 1.
-        stray_share: How often a row looks like another step than its own, which bounds what one row can say.
+        error_rate: How often a row looks like another step than its own, which bounds what one row can say.
     """
 
     weights: Array
     offsets: Array
     shares: Array
     trust: float
-    stray_share: float
+    error_rate: float
 
     def evidence(self, rows: Array) -> Array:
         """``(rows, steps + 1)`` log-likelihoods, against those of any row."""
         chances = np.exp(log_softmax(rows @ self.weights + self.offsets, 1))
-        return self.trust * np.log((1 - self.stray_share) * chances / self.shares + self.stray_share)
+        stray = np.clip(self.error_rate, *_STRAY_SHARES)
+        return self.trust * np.log((1 - stray) * chances / self.shares + stray)
 
 
 def fit_looks(rows: Sequence[Array], labels: Sequence[Array], steps: int) -> tuple[Looks, list[Looks]]:
@@ -59,9 +60,9 @@ def fit_looks(rows: Sequence[Array], labels: Sequence[Array], steps: int) -> tup
     sharpness = max(_SHARPNESSES, key=lambda each: np.sum(targets * log_softmax(each * scores + np.log(shares), 1)))
     trust = TRUST * _independent_share(scores, targets)
     offsets = sharpness * offsets + np.log(shares)
-    stray_share = float(np.clip(np.mean(scores.argmax(1) != every_label), *_STRAY_SHARES))
+    error_rate = float(np.mean(scores.argmax(1) != every_label))
     weights = [(sharpness * scales * each).astype(np.float32) for each in (whole, *partial)]
-    looks, *others = (Looks(each, offsets, shares, trust, stray_share) for each in weights)
+    looks, *others = (Looks(each, offsets, shares, trust, error_rate) for each in weights)
     return looks, others
 
 
