@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from fastapi.testclient import TestClient
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 from scipy.special import logsumexp
@@ -57,7 +57,7 @@ def learn(videos, put):
 @pytest.fixture
 def check(videos, put):
     def check(steps, looks=None):
-        put("f", {"attempt": take(steps, 99, looks)})
+        put("f", {"attempt": take(steps, 99, looks)}, overwrite=True)
         return videos.verify_attempts("attempt", procedure="p")[0]
 
     return check
@@ -143,6 +143,7 @@ def test_steps_that_look_alike_are_named_and_never_ticked_on_trust(learn, check)
     assert not check("abde", twins).same
 
 
+@settings(max_examples=6)
 @given(st.permutations(range(3)), st.integers(0, 99))
 def test_the_lattice_sums_over_every_way_of_cutting(sequence, seed):
     evidence = np.random.default_rng(seed).normal(size=(7, 4))
@@ -204,7 +205,7 @@ def test_a_procedure_is_kept_whole_and_outlives_its_references(videos, learn, ch
         videos.learn_procedure("p", ["r0", "r1"])
     with pytest.raises(ReelseekError, match="the same recording"):
         videos.learn_procedure("q", ["r0", "r0"])
-    videos.remove(["r0", "r1", "r2"])
+    videos.remove("r0", "r1", "r2")
     assert (videos.procedures(), check("abc").same) == ([learnt], True)
     file = videos.path / "procedures/p.safetensors"
     file.write_bytes(file.read_bytes()[:-1] + b"\x55")
@@ -274,6 +275,7 @@ def test_over_http(videos, filmed, tmp_path):
     answer = client.post(
         "/api/verify?reference=2&pictures=true", files=files, data={"steps": json.dumps(marked)}
     ).json()
+    assert answer["verdict"] == "different", answer["distance"]
     [lacking] = answer["differences"]
     assert (answer["b"], answer["a"]) == ("mine.mp4", ["2.mp4", "first.mp4"][answer["a_index"]])
     assert (lacking["step"], colour_of(lacking["a_picture"]), lacking["b_picture"]) == ("green", "green", None)

@@ -70,8 +70,7 @@ def compare(a: Steps, b: Steps) -> Comparison:
         pairs, findings = pair_steps(a, b)
         for row, column in pairs.tolist():
             places[row] = b.span(column)
-        strong = [finding.difference for finding in findings if finding.strength > fault_from]
-        findings += [edit for edit in edits or [] if not any(_overlap(edit.difference, each) for each in strong)]
+        findings = _each_once(findings, edits or [], fault_from)
     elif edits is not None:
         findings = edits
     else:
@@ -83,6 +82,16 @@ def compare(a: Steps, b: Steps) -> Comparison:
     findings.sort(key=lambda finding: -finding.strength)
     worst = findings[0].strength if findings else 0
     return Comparison(float(max(worst, floor + aligned.disorder)), aligned, findings, fault_from, places, doubt)
+
+
+def _each_once(by_steps: list[Finding], edits: list[Finding], fault_from: float) -> list[Finding]:
+    """Where both tell of one stretch, a certain fault of a step wins, and otherwise the edit."""
+
+    def apart_from(findings: list[Finding], others: list[Finding]) -> list[Finding]:
+        return [each for each in findings if not any(_overlap(each.difference, other.difference) for other in others)]
+
+    edits = apart_from(edits, [finding for finding in by_steps if finding.strength > fault_from])
+    return apart_from(by_steps, edits) + edits
 
 
 def _overlap(first: Difference, second: Difference) -> bool:

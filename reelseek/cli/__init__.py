@@ -14,7 +14,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 for command in (
-    *(searching.demo, storing.extract, searching.search, verifying.verify, searching.serve),
+    *(searching.demo, storing.extract, searching.search, verifying.procedure, verifying.verify, searching.serve),
     *(learning.train, learning.evaluate, learning.explain, searching.index, searching.duplicates),
     *(storing.import_, storing.export, storing.info, storing.check, storing.compact, storing.remove),
     storing.trust,

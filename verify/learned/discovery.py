@@ -74,6 +74,7 @@ def carried_over(takes: Sequence[Take], marked: dict[int, Array], steps: int, *,
     runs = dict(marked)
     open_takes = [number for number in range(len(takes)) if number not in marked]
     order = order_of([each["step"].tolist() for each in marked.values()])
+    readings = {number: tuple(order.slots_of(place)) for place, number in enumerate(marked)}
     for round_number in range(ROUNDS + 1 if open_takes else 0):
         labels = [labels_of(own, len(takes[number]), steps) for number, own in runs.items()]
         looks, held_out = fit_looks([takes[number].rows for number in runs], labels, steps)
@@ -81,10 +82,9 @@ def carried_over(takes: Sequence[Take], marked: dict[int, Array], steps: int, *,
         timing = timing_of(list(runs.values()), [len(takes[number]) for number in runs], steps)
         for number in open_takes if fixed or not round_number else range(len(takes)):
             lattice = Lattice(by_others.get(number, looks).evidence(takes[number].rows), timing)
-            reading = tuple(order.slots_of(0))
-            if round_number == ROUNDS:  # Only now is the evidence good enough to show another order.
+            if number not in readings or round_number == ROUNDS:
                 found = read(lattice, order)
-                reading = found.readings[found.best(found.complete)]
-            sequence = steps_in(reading, order)
+                readings[number] = found.readings[found.best(found.complete)]
+            sequence = steps_in(readings[number], order)
             runs[number] = runs_of(sequence, lattice.cut(sequence))
     return [runs[number] for number in range(len(takes))]

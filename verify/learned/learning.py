@@ -166,9 +166,11 @@ def _spans_of(number: int, take: Take, runs: Array, order: Order) -> list[Span |
 
 def _look_alikes(evidence: Sequence[Array], runs: Sequence[Array]) -> list[list[int]]:
     """For each step, the few that its rows speak for as much, in a take that was left out. The last number is none."""
+    margins = margins_between(evidence, runs)
+    margins[:, :-1] = np.minimum(margins[:, :-1], margins[:, :-1].T)
     return [
-        [other for other in np.argsort(margins).tolist() if other != step and margins[other] < TOLD_APART_FROM][:3]
-        for step, margins in enumerate(margins_between(evidence, runs))
+        [other for other in np.argsort(own).tolist() if other != step and own[other] < TOLD_APART_FROM][:3]
+        for step, own in enumerate(margins)
     ]
 
 
