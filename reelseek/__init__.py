@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from reelseek.search.hits import Hit
     from reelseek.search.options import SearchOptions
     from reelseek.train.options import TrainOptions
-    from reelseek.verify.verifier import Verdict
+    from reelseek.verify.learned.procedure import ProcedureSummary
+    from reelseek.verify.verdict import Verdict
 
 __all__ = [
     "Collection",
@@ -27,6 +28,7 @@ __all__ = [
     "Encoder",
     "Framing",
     "Hit",
+    "ProcedureSummary",
     "ReelseekError",
     "SearchOptions",
     "TrainOptions",
@@ -41,10 +43,11 @@ _HOMES = {
     "Encoder": "extract.encoders.protocol",
     "Framing": "extract.sampling",
     "Hit": "search.hits",
+    "ProcedureSummary": "verify.learned.procedure",
     "ReelseekError": "core.errors",
     "SearchOptions": "search.options",
     "TrainOptions": "train.options",
-    "Verdict": "verify.verifier",
+    "Verdict": "verify.verdict",
     "show_progress": "core.progress",
 }
 

@@ -139,6 +139,7 @@ def _verification_row(report: "VerificationReport") -> dict[str, object]:
         "alter-number AUC": report.auc_alter_number,
         "alter-order AUC": report.auc_alter_order,
         "accuracy": report.accuracy,
+        "AUC by length alone": report.length_auc,
     }
 
 
@@ -210,6 +211,7 @@ def evaluate(
     )
     videos = collection(store, device, precision)
     rows: list[dict[str, object]] = []
+    outcomes: list[dict[str, object]] = []
     report: RetrievalReport | VerificationReport
     for name in models:
         label = {"model": name} if len(models) > 1 else {}
@@ -218,6 +220,7 @@ def evaluate(
                 data, model=name, split=split or "test", plain=plain, feature=features or None, plots=plots
             )
             rows.append({**label, **_verification_row(report)})
+            outcomes += [{**label, **row} for row in report.outcome_rows()]
         else:
             report = videos.evaluate(
                 data,
@@ -239,6 +242,9 @@ def evaluate(
             warn(f"'{name}' saw {report.seen_in_training:,} of these videos in training or validation.")
     if not as_json:
         say_table(sorted(rows, key=lambda row: str(row.get("direction"))))
+        if outcomes:
+            say()
+            say_table(outcomes)
 
 
 def explain(

@@ -45,8 +45,8 @@ def create_app(
         lifespan=lifespan,
     )
     app.add_middleware(Guard, token=token, hosts=hosts)
-    app.include_router(verify_routes(videos), prefix="/api")
     app.include_router(search_routes(videos, model), prefix="/api")
+    app.include_router(verify_routes(videos), prefix="/api")
     app.include_router(video_routes(store, uploads), prefix="/api")
     app.include_router(export_routes(store), prefix="/api")
 

@@ -1,4 +1,4 @@
-"""Routes that search and verify."""
+"""Routes that search."""
 
 import json
 from dataclasses import dataclass, replace
@@ -8,7 +8,6 @@ import numpy as np
 from fastapi import APIRouter, Depends, Query, Response, UploadFile
 
 from reelseek.api.collection import Collection
-from reelseek.core.errors import ReelseekError
 from reelseek.extract.on_demand import StoredId
 from reelseek.search.curves import curve_of
 from reelseek.search.hits import Hit, Hits
@@ -16,7 +15,6 @@ from reelseek.search.options import LONGEST_QUERY, SearchOptions, as_texts
 from reelseek.server.uploads import saved
 from reelseek.server.video_routes import VideoId, entry_of
 from reelseek.store.shard import key_of
-from reelseek.verify.verifier import Verdict
 
 MOST_HITS = 1000
 _MOST_STRIP_CELLS = 600
@@ -110,21 +108,5 @@ def search_routes(videos: Collection, model: str | None) -> APIRouter:
 
         video_weights, text_weights = attention_of_match(scorer, id, q)
         return Match(seconds[cells].tolist(), peaks, video_weights, text_weights)
-
-    @router.get("/verify")
-    def verify(a: VideoId, b: VideoId, model: Pattern = None) -> Verdict:
-        """Whether stored video `b` shows the steps of `a` in order, and where it does not."""
-        return videos.verify(stored(a), stored(b), model=model)
-
-    @router.post("/verify")
-    def verify_upload(
-        b: UploadFile, a: UploadFile | None = None, reference: Pattern = None, model: Pattern = None
-    ) -> Verdict:
-        """Verify the upload `b` against the upload `a`, or against the stored video `reference`."""
-        if (a is None) == (not reference):
-            raise ReelseekError("Give either an upload 'a' or a stored 'reference'.")
-        with saved([b, a] if a else [b]) as paths:
-            verdict = videos.verify(stored(reference) if reference else paths[-1], paths[0], model=model)
-        return replace(verdict, a=reference or "a", b="b")
 
     return router

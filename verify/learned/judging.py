@@ -46,7 +46,8 @@ def judge(procedure: Procedure, entry: Entry) -> Verdict:
     found = read(lattice, order)
     odds = fault_odds(found)
     chosen = found.best(found.right if odds <= limits.passes_to else ~found.right)
-    reading: Reading = found.readings[chosen]
+    # A step that is only suspected keeps the place where it would be, for somebody to look at.
+    reading: Reading = found.readings[chosen if odds > limits.fails_from else found.best(found.right)]
     spans = [take.span(first, stop) for first, stop in lattice.cut(steps_in(reading, order)).tolist()]
     statuses = _statuses(procedure, found, chosen, odds)
     places = [_place_of(slot, reading, spans) for slot in range(len(statuses))]

@@ -15,6 +15,7 @@ POOLING = 0.2
 # Beyond what neighbouring rows share, a whole take has habits of its own.
 TRUST = 0.5
 _STRAY_SHARES = 0.002, 0.05
+_HARMLESS_ERROR = 0.2
 _MOST_TRAINING_ROWS = 8000
 _SHARPNESSES = np.geomspace(0.05, 4, 20)
 
@@ -111,7 +112,9 @@ def _as_likelihoods(scores: Array, targets: Array) -> tuple[Array, Array]:
 
 def _independent_share(scores: Array, targets: Array) -> float:
     """How many independent looks a row is worth, from how its error follows the last row's."""
-    errors = scores - targets @ (targets.T @ scores / np.maximum(targets.sum(0), 1)[:, None])
-    # Scores that hardly err leave nothing to discount.
-    carried = np.sum(errors[1:] * errors[:-1]) / (np.sum(errors**2) + 0.05 * errors.size + 1e-9)
+    expected = targets @ (targets.T @ scores / np.maximum(targets.sum(0), 1)[:, None])
+    errors = scores - expected
+    # Errors far too small to change a row's step leave nothing to discount.
+    harmless = _HARMLESS_ERROR * np.sum((expected - expected.mean(0)) ** 2)
+    carried = np.sum(errors[1:] * errors[:-1]) / (np.sum(errors**2) + harmless + 1e-9)
     return float((1 - max(carried, 0)) / (1 + max(carried, 0)))
