@@ -11,13 +11,16 @@ from reelseek.verify.verdict import Span
 RUN = np.dtype([("step", int), ("first", int), ("stop", int)])
 """One doing of a step: rows ``first`` to ``stop - 1``."""
 
+# Keeps a dimension that hardly varies from having its noise blown up.
+_LEAST_SPREAD = 0.2
+
 
 @dataclass(frozen=True)
 class Take:
     """Row i shows from ``starts[i]`` to ``ends[i]``.
 
     Attributes:
-        rows: Unit vectors, less the recording's mean, which holds the room, the light and the person.
+        rows: Unit vectors, standardised within the recording, whose mean holds the room, light and person.
     """
 
     rows: Array
@@ -38,7 +41,9 @@ def row_ends(entry: Entry) -> Array:
 def take_of(entry: Entry, kept: Array | None = None) -> Take:
     chosen = slice(None) if kept is None else kept
     rows = unit(entry.frames[chosen])
-    return Take(unit(rows - rows.mean(0)), entry.seconds[chosen], row_ends(entry)[chosen])
+    spreads = rows.std(0)
+    standard = (rows - rows.mean(0)) / (spreads + _LEAST_SPREAD * spreads.mean() + 1e-9)
+    return Take(unit(standard), entry.seconds[chosen], row_ends(entry)[chosen])
 
 
 def runs_of(steps: Array | list[int], spans: Array) -> Array:
