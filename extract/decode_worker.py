@@ -89,7 +89,7 @@ Message = Opened | Sample | Ended
 
 def repeats(pixels: Array, earlier: Array) -> bool:
     """Whether two pictures differ by no more than compression noise, anywhere."""
-    if np.abs(pixels[::8].astype(np.int16) - earlier[::8]).mean() > 2 * _REPEAT_MEAN_LEVELS:
+    if np.abs(pixels[::32].astype(np.int16) - earlier[::32]).max() > _REPEAT_PEAK_LEVELS:
         return False
     change = np.abs(pixels.astype(np.int16) - earlier)
     return bool(change.mean() <= _REPEAT_MEAN_LEVELS and change.max() <= _REPEAT_PEAK_LEVELS)

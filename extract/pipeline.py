@@ -64,7 +64,7 @@ class Pipeline:
     ) -> None:
         """``meanwhile`` is called at least once a second while decoding goes on."""
         workers = max(min(core_count(), count), 1)
-        with DecodePool(self._jobs(videos, shortcuts, core_count() // workers), workers) as decoders:
+        with DecodePool(self._jobs(videos, count, shortcuts), workers) as decoders:
             for item in decoders:
                 if item is not None:
                     video, message = item
@@ -79,12 +79,15 @@ class Pipeline:
         for feature in [name for name, batch in self._filling.items() if batch.inputs]:
             self._submit(feature)
 
-    def _jobs(self, videos: Iterable[InFlight], shortcuts: bool, threads: int) -> Iterator[tuple[InFlight, Job]]:
-        for video, gpu in zip(videos, itertools.cycle(self._lanes.cuda_numbers or [None]), strict=False):
+    def _jobs(self, videos: Iterable[InFlight], count: int, shortcuts: bool) -> Iterator[tuple[InFlight, Job]]:
+        gpus = itertools.cycle(self._lanes.cuda_numbers or [None])
+        for number, video in enumerate(videos):
+            # The last videos get more threads, since the other decoders will run out of work before they end.
+            threads = max(core_count() // max(count - number, 1), 1)
             requests = {
                 name: replace(self._requests[name], first_row=track.first_row) for name, track in video.tracks.items()
             }
-            yield video, Job(video.video.path, requests, shortcuts, threads, gpu)
+            yield video, Job(video.video.path, requests, shortcuts, threads, next(gpus))
 
     def _take(self, video: InFlight, message: Message) -> None:
         if isinstance(message, Opened):

@@ -1,21 +1,23 @@
-"""Whole-pipeline extraction beside a plain float32 loop, and the fidelity of its vectors."""
+"""Whole-pipeline extraction beside its model alone and a plain float32 loop, and the fidelity of its vectors."""
 
-import tempfile
+import itertools
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from reelseek.benchmarks.processes import seconds_of
-from reelseek.benchmarks.speed.gate import GATE_MEAN, GATE_WORST
+from reelseek.benchmarks.processes import scratch_folder, seconds_of
+from reelseek.benchmarks.speed.gate import cosines_of, verdict
 from reelseek.benchmarks.speed.plain_loops import Pipeline, library_pipeline, plain_loop
-from reelseek.core.arrays import Array, slices, unit
+from reelseek.core.arrays import Array, slices
 from reelseek.core.hardware import Hardware, Precision
 from reelseek.extract.extractor import Extractor
 from reelseek.extract.feature_settings import settle_features
-from reelseek.extract.media.reading import open_source
-from reelseek.extract.planning import plan
+from reelseek.extract.lanes import Lanes
+from reelseek.extract.media.reading import open_source, read_rows
+from reelseek.extract.planning import Work, plan
 from reelseek.extract.sampling import choose
 from reelseek.extract.sources import find_videos
 from reelseek.store.shard import Entry
@@ -23,71 +25,158 @@ from reelseek.store.store import Store
 from reelseek.store.writer import ShardWriter
 
 _VIDEOS_A_ROUND = 125
+_BATCHES_A_LANE = 12
+
+
+class Trial:
+    """An extraction that is loaded and planned. With no ``features``, it has a new store's."""
+
+    def __init__(
+        self,
+        root: Path,
+        videos: Path,
+        features: Sequence[str],
+        limit: int | None,
+        hardware: Hardware,
+        frames: int | None = None,
+    ) -> None:
+        self.store = Store(root, create=True)
+        settled = settle_features(self.store, features, {"frames": frames} if frames else {})
+        self.first = settled[0]
+        self.extractor = Extractor(self.store, settled, hardware)
+        self.work = plan(self.store, find_videos([videos])[:limit], [each.name for each in settled]).work
+
+    def seconds(self, work: Sequence[Work]) -> float:
+        return seconds_of(lambda: self.extractor.run(work))
+
+    def frame_numbers(self, item: Work) -> Array:
+        request = self.extractor.requests[self.first.name]
+        return choose(open_source(Path(item.video.path)).timeline, request.sampling, request.framing)[0]
+
+    def inputs(self, count: int) -> list[Array]:
+        """The first feature's first rows, repeated if they are too few."""
+        request = {"": self.extractor.requests[self.first.name]}
+        rows = (pixels for item in self.work for _, _, pixels in read_rows(open_source(Path(item.video.path)), request))
+        return list(itertools.islice(itertools.cycle(rows), count))
+
+    def model_rate(self) -> float:
+        """Rows a second from the first feature's encoder on every core, with the frames already in memory."""
+        name = self.first.name
+        with Lanes(self.extractor.encoders) as lanes:
+            size = lanes.batch_sizes[name]
+            inputs = self.inputs(size * lanes.count * _BATCHES_A_LANE)
+
+            def encode(count: int) -> None:
+                for future in [lanes.submit(name, inputs[part]) for part in slices(count, size)]:
+                    future.result()
+
+            encode(size * lanes.count)
+            return len(inputs) / seconds_of(lambda: encode(len(inputs)))
+
+    def stored(self, item: Work) -> Entry:
+        entry = self.store.feature(self.first.name).get(item.video.id)
+        assert entry is not None
+        return entry
+
+
+class PlainLoop:
+    """The baseline on a trial's frames, at its best batch size. It keeps count of its time and rows."""
+
+    def __init__(self, trial: Trial, pipeline: Pipeline | None = None, batch_size: int | None = None) -> None:
+        self._trial, self._pipeline = trial, pipeline or library_pipeline(trial.first.spec)
+        self.batch_size = batch_size or self._best_batch_size()
+        self._seconds, self._rows = 0.0, 0
+
+    def _best_batch_size(self) -> int:
+        path, rows = Path(self._trial.work[0].video.path), self._trial.frame_numbers(self._trial.work[0])
+        takes_clips = rows.shape[1] > 1
+        plain_loop(self._pipeline, path, rows[:1], 1)
+        rows = np.resize(rows[:4], (4 if takes_clips else 32, rows.shape[1]))
+        sizes = (1, 4) if takes_clips else (2, 4, 32)
+        return min(sizes, key=lambda size: seconds_of(lambda: plain_loop(self._pipeline, path, rows, size)))
+
+    def vectors(self, item: Work) -> Array:
+        rows, started = self._trial.frame_numbers(item), time.perf_counter()
+        vectors = plain_loop(self._pipeline, Path(item.video.path), rows, self.batch_size)
+        self._seconds += time.perf_counter() - started
+        self._rows += len(rows)
+        return vectors
+
+    @property
+    def rate(self) -> float:
+        return self._rows / self._seconds
 
 
 def extraction(
     videos: Path,
     feature: str = "clip",
     limit: int | None = None,
+    plain_every: int = 1,
     frames: int | None = None,
     keep: Path | None = None,
     device: str = "cpu",
     precision: Precision = "auto",
 ) -> dict[str, Any]:
-    """Time extraction, start-up aside. The two take turns, so that a drifting machine favours neither.
+    """Time extraction, start-up aside. All take turns, so that a drifting machine favours none.
 
-    With --keep, that store gets both sets of vectors, the plain loop's as FEATURE-float32.
+    The plain loop reads one video in PLAIN_EVERY. With --keep, that store gets both sets of vectors, the plain
+    loop's as FEATURE-float32.
     """
-    with tempfile.TemporaryDirectory() as scratch:
-        store = Store(keep or scratch, create=True)
-        [settings] = settle_features(store, [feature], {"frames": frames} if frames else {})
-        extractor = Extractor(store, [settings], Hardware(device, precision))
-        work = plan(store, find_videos([videos])[:limit], [settings.name]).work
-        pipeline, framing = library_pipeline(settings.spec), extractor.requests[settings.name].framing
-        paths = [Path(item.video.path) for item in work]
-        chosen = [choose(open_source(path).timeline, settings.sampling, framing)[0] for path in paths]
-        batch_size = _best_batch_size(pipeline, paths[:4], chosen[:4])
-        identity = store.define(f"{settings.name}-float32", store.identity(settings.name))
-        ours = theirs = 0.0
-        cosines = []
-        for part in slices(len(work), _VIDEOS_A_ROUND):
-            started = time.perf_counter()
-            extractor.run(work[part])
-            turned = time.perf_counter()
-            plain = [plain_loop(pipeline, *each, batch_size) for each in zip(paths[part], chosen[part], strict=True)]
-            ours, theirs = ours + turned - started, theirs + time.perf_counter() - turned
-            stored = store.feature(settings.name)
-            with ShardWriter(store.feature(f"{settings.name}-float32")) as writer:
-                for item, vectors in zip(work[part], plain, strict=True):
-                    entry = stored.get(item.video.id)
-                    assert entry is not None
-                    cosines.append(np.sum(unit(entry.frames) * unit(vectors), 1))
+    with scratch_folder() as scratch:
+        trial = Trial(keep or scratch, videos, [feature], limit, Hardware(device, precision), frames)
+        plain, name = PlainLoop(trial), trial.first.name
+        identity = trial.store.define(f"{name}-float32", trial.store.identity(name))
+        seconds, model_rates, cosines = 0.0, [], []
+        for part in slices(len(trial.work), _VIDEOS_A_ROUND):
+            model_rates.append(trial.model_rate())
+            seconds += trial.seconds(trial.work[part])
+            model_rates.append(trial.model_rate())
+            with ShardWriter(trial.store.feature(f"{name}-float32")) as writer:
+                for item in trial.work[part][::plain_every]:
+                    entry, vectors = trial.stored(item), plain.vectors(item)
+                    cosines.append(cosines_of(entry.frames, vectors))
                     timing = entry.duration_seconds, vectors, entry.seconds, identity.pool(vectors)
                     writer.add(Entry(entry.video, entry.status, "", *timing))
-    cosine = np.concatenate(cosines)
+        rows = sum(len(trial.stored(item).frames) for item in trial.work)
+    rate, model_rate = rows / seconds, float(np.mean(model_rates))
     return {
-        "videos": len(work),
-        "rows": len(cosine),
-        "rows_per_second": len(cosine) / ours,
-        "plain_rows_per_second": len(cosine) / theirs,
-        "plain_batch_size": batch_size,
-        "ratio": theirs / ours,
-        "mean_cosine": float(cosine.mean()),
-        "worst_cosine": float(cosine.min()),
-        "passes_gate": bool(cosine.mean() >= GATE_MEAN and cosine.min() >= GATE_WORST),
+        "videos": len(trial.work),
+        "rows": rows,
+        "rows_per_second": rate,
+        "model_rows_per_second": model_rate,
+        "percent_of_model": 100 * rate / model_rate,
+        "plain_rows_per_second": plain.rate,
+        "plain_batch_size": plain.batch_size,
+        "ratio": rate / plain.rate,
+        "rows_compared": sum(map(len, cosines)),
+        **verdict(np.concatenate(cosines)),
     }
 
 
-def _best_batch_size(pipeline: Pipeline, paths: list[Path], chosen: list[Array]) -> int:
-    takes_clips = chosen[0].shape[1] > 1
-    trial = [(path, rows[: 4 if takes_clips else 32]) for path, rows in zip(paths, chosen, strict=True)]
-    trial = trial[: 1 if takes_clips or len(trial[0][1]) >= 20 else 3]
+def default_features(videos: Path, limit: int = 60, plain_every: int = 6, rounds: int = 2) -> dict[str, Any]:
+    """Time a new store's features beside `--features clip` and the plain CLIP loop, in turns."""
+    with scratch_folder() as scratch:
+        default = Trial(scratch / "default", videos, [], limit, Hardware("cpu"))
+        clip = Trial(scratch / "clip", videos, ["clip"], limit, Hardware("cpu"))
+        plain, default_seconds, clip_seconds = PlainLoop(clip), 0.0, 0.0
+        for part in slices(len(clip.work), len(clip.work) // rounds):
+            default_seconds += default.seconds(default.work[part])
+            clip_seconds += clip.seconds(clip.work[part])
+            for item in clip.work[part][::plain_every]:
+                plain.vectors(item)
+        rows = {
+            name: sum(len(feature.frames(position)[0]) for position in range(len(feature)))
+            for name, feature in zip(default.store.feature_names(), default.store.features(), strict=True)
+        }
+    return {
+        "videos": len(clip.work),
+        **{f"{name}_rows": count for name, count in rows.items()},
+        "default_seconds": default_seconds,
+        "clip_seconds": clip_seconds,
+        "plain_clip_rows_per_second": plain.rate,
+        "times_clip": default_seconds / clip_seconds,
+        "share_of_plain_clip_loop": default_seconds * plain.rate / rows["clip"],
+    }
 
-    def seconds(batch_size: int) -> float:
-        return seconds_of(lambda: [plain_loop(pipeline, path, rows, batch_size) for path, rows in trial])
 
-    plain_loop(pipeline, paths[0], chosen[0][:1], 1)
-    return min((1, 4) if takes_clips else (2, 4, 32), key=seconds)
-
-
-COMMANDS = (extraction,)
+COMMANDS = (extraction, default_features)

@@ -64,6 +64,7 @@ def tune(pretrained: Pretrained, hardware: Hardware) -> ModuleEncoder:
     encoder = ModuleEncoder(pretrained, hardware)
     if exact:
         encoder.input_dtype = torch.float32
+        _leave_float32_after(model, list(calls), list(exact), hardware.dtype)
     for name, (shape, _) in calls.items():
         layer = exact.get(name) or model.get_submodule(name)
         if hardware.uses_onednn and isinstance(layer, _CONVOLUTIONS) and _is_packable(layer):
@@ -87,6 +88,15 @@ def _first_convolutions(model: nn.Module, in_order: list[str], folded: set[str])
         lambda each: each[0] in folded and isinstance(each[1], nn.Conv2d) and _is_packable(each[1]), layers
     )
     return {name: copy.deepcopy(layer) for name, layer in itertools.islice(opening, _FLOAT32_CONVOLUTIONS)}
+
+
+def _leave_float32_after(model: nn.Module, in_order: list[str], exact: list[str], dtype: torch.dtype) -> None:
+    """Convert the next block's input, or its residual sum would mix two types, which is ten times as slow."""
+    later = in_order[in_order.index(exact[-1]) + 1 :]
+    following = next((name for name in later if isinstance(model.get_submodule(name), _CONVOLUTIONS)), "")
+    block = following.rpartition(".")[0]
+    if block and not any(name.startswith(f"{block}.") for name in exact):
+        model.get_submodule(block).register_forward_pre_hook(lambda _, inputs: (inputs[0].to(dtype), *inputs[1:]))
 
 
 def _is_packable(layer: nn.Conv2d | nn.Conv3d) -> bool:

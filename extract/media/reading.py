@@ -88,7 +88,8 @@ def read_rows(
             held[name][number] = fitted[framing]
             while sent[name] < len(rows[name]) and rows[name][sent[name], -1] <= number:
                 pictures = [held[name][frame] for frame in rows[name][sent[name]].tolist()]
-                yield name, float(times[name][sent[name]]), np.stack(pictures).reshape(framing.shape)
+                pixels = np.stack(pictures) if framing.clip_frames else np.ascontiguousarray(pictures[0])
+                yield name, float(times[name][sent[name]]), pixels
                 sent[name] += 1
             earliest = rows[name][sent[name] :, 0][:1].min(initial=number + 1)
             held[name] = {frame: pixels for frame, pixels in held[name].items() if frame >= earliest}
