@@ -12,7 +12,7 @@ from reelseek.extract.encoders.spec import PRESETS
 from reelseek.search.scorer import Scorer
 from reelseek.store import segments as cut
 
-STRENGTHS = {PRESETS["clip"]: 1.0, PRESETS["siglip"]: 1.4, PRESETS["siglip2"]: 1.4}
+STRENGTHS = {PRESETS["clip"]: 1.0, PRESETS["siglip"]: 1.4, PRESETS["siglip2"]: 1.8}
 """How much the encoders that have been measured count, once on one scale. Others are judged by the first present."""
 
 _FULL_AGREEMENT = 0.6

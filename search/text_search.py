@@ -67,12 +67,15 @@ class TextSearch:
 
     def _matches(self, words: "WordFinder", wish: Wish) -> "list[Match]":
         """A video that also has unwanted words is left out."""
+        from reelseek.search.words.fusing import SURE_WORDS
+
         k = self.options.k
         matches = words.find(
             wish.steps[0], 4 * k if wish.unwanted else k, self._allowed, every=self.options.all_moments
         )
         for text in wish.unwanted:
             keys = np.array([match.key for match in matches], np.uint64)
-            unwanted = {match.key for match in words.find(text, len(keys), keys)} if matches else set()
+            found = words.find(text, len(keys), keys) if matches else []
+            unwanted = {match.key for match in found if match.strength >= SURE_WORDS}
             matches = [match for match in matches if match.key not in unwanted]
         return matches[:k]

@@ -8,7 +8,7 @@ import numpy as np
 from fastapi import APIRouter, Depends, Query, Response, UploadFile
 
 from reelseek.api.collection import Collection
-from reelseek.extract.on_demand import StoredId
+from reelseek.core.names import StoredId
 from reelseek.search.curves import curve_of
 from reelseek.search.hits import Hit, Hits
 from reelseek.search.options import LONGEST_QUERY, SearchOptions, as_texts

@@ -16,7 +16,7 @@ PICTURE_STRENGTH = 0.7
 """The best picture gives way only to words that are verbatim, or nearly."""
 
 _WEAK_PICTURE_STRENGTH = 0.2
-_SURE_WORDS = 0.5
+SURE_WORDS = 0.5
 _AGREEMENT = 0.25
 """The share of its lesser worth that a hit keeps if both sides found it."""
 
@@ -51,7 +51,7 @@ def fused(
         return max((each.pictures for each in by_video.get(match.key, ())), default=0.0)
 
     for place, match in enumerate(sorted(matches, key=lambda each: (-each.strength, -picture_worth(each))), 1):
-        said = Moment(match.key, match.start, match.end, 0.0, weak=match.strength < _SURE_WORDS, words=match.words)
+        said = Moment(match.key, match.start, match.end, 0.0, weak=match.strength < SURE_WORDS, words=match.words)
         rivals = (each for each in by_video.get(match.key, ()) if not each.words)
         same = next((each for each in rivals if not every or _overlap(each.moment, said)), None)
         if same is None:
