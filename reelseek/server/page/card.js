@@ -32,7 +32,12 @@ export function card(hit, search) {
 function picture(hit) {
   if (hit.missing) return element("em", {}, "File not found");
   const t = (hit.start_seconds + hit.end_seconds) / 2;
-  const image = element("img", { alt: "", loading: "lazy", draggable: false, src: url("thumbnail", { id: hit.video_id, t }) });
+  const image = element("img", {
+    alt: "",
+    loading: "lazy",
+    draggable: false,
+    src: url("thumbnail", { id: hit.video_id, t }),
+  });
   image.onload = () => image.classList.toggle("tall", image.naturalHeight >= image.naturalWidth);
   image.onerror = () => image.replaceWith(element("em", {}, "No picture"));
   return image;

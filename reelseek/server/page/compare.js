@@ -21,14 +21,20 @@ export function showComparison(wanted) {
   const [names, steps] = [wanted.getAll("a"), stepsIn(wanted)];
   for (const take of takes.splice(Math.max(names.length, 1))) take.view.remove();
   while (takes.length < Math.max(names.length, 1)) addTake();
-  takes.forEach((take, number) => take.set(names[number] ?? "", steps.filter((step) => step.reference === number)));
+  takes.forEach((take, number) =>
+    take.set(
+      names[number] ?? "",
+      steps.filter((step) => step.reference === number),
+    ),
+  );
   attemptTake.set(wanted.get("b") ?? "");
   offerChoices(wanted);
   renewChoices();
   if (!wanted.has("procedure")) reference.show(takes.includes(reference.take) ? reference.take : takes[0]);
   attempt.show(attemptTake);
   marking.list();
-  if (attemptTake.name && (names.length || wanted.has("procedure"))) compare(wanted.get("procedure"), wanted.get("model"));
+  if (attemptTake.name && (names.length || wanted.has("procedure")))
+    compare(wanted.get("procedure"), wanted.get("model"));
   else (names.length ? attemptTake : takes[0]).input.focus();
   return attemptTake.name ? `Compare ${fileName(attemptTake.name)}` : "Compare";
 }
@@ -79,12 +85,18 @@ function addTake() {
 function offerChoices(wanted) {
   const offer = (id, none, names) => {
     const chosen = wanted.get(id) ?? "";
-    const options = [...new Set(["", ...names, chosen])].map((name) => element("option", { value: name }, name || none));
+    const options = [...new Set(["", ...names, chosen])].map((name) =>
+      element("option", { value: name }, name || none),
+    );
     byId(id).replaceChildren(...options);
     byId(id).value = chosen;
     byId(`${id}-choice`).hidden = options.length === 1;
   };
-  offer("procedure", "The reference below", choices.procedures.map(({ name }) => name));
+  offer(
+    "procedure",
+    "The reference below",
+    choices.procedures.map(({ name }) => name),
+  );
   offer("model", "None", choices.models);
   byId("takes").hidden = byId("add-take").hidden = wanted.has("procedure");
 }
@@ -107,7 +119,11 @@ const stepsOf = (sent) => sent.flatMap((take, number) => take.steps.map((step) =
 async function compare(procedure, model) {
   const [{ signal }, sent] = [asking, inOrderSent()];
   const stored = (some) => some.map(({ name }) => name).filter((name) => !isFile(name));
-  const files = (some) => some.map(({ name }) => name).filter(isFile).map(fileOf);
+  const files = (some) =>
+    some
+      .map(({ name }) => name)
+      .filter(isFile)
+      .map(fileOf);
   const verify = (extras) => {
     const steps = stepsOf(sent);
     const form = posting({ a: files(sent), b: files([attemptTake]), steps: steps.length ? JSON.stringify(steps) : "" });
@@ -137,7 +153,9 @@ byId("compare-form").onsubmit = (event) => {
   const steps = stepsOf(sent);
   const [procedure, model] = [byId("procedure").value, byId("model").value];
   const a = sent.map((take) => take.name);
-  go(link({ compare: 1, a, b: attemptTake.name, procedure, model, steps: steps.length ? JSON.stringify(steps) : null }));
+  go(
+    link({ compare: 1, a, b: attemptTake.name, procedure, model, steps: steps.length ? JSON.stringify(steps) : null }),
+  );
   for (const take of procedure ? [attemptTake] : [takes[0], attemptTake]) {
     if (!take.name) take.error.textContent = "Name a video, or choose a file.";
   }

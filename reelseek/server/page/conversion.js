@@ -48,7 +48,9 @@ export class Conversion {
     if (this.#latest && this.#isAtHand(seconds, frame)) return;
     this.#latest?.stopper.abort();
     const feed = (this.#latest = { frame, stopper: new AbortController(), hasBuffer: false });
-    this.#turn = this.#turn.then(() => this.#run(feed)).catch((error) => feed.stopper.signal.aborted || this.#onError(error));
+    this.#turn = this.#turn
+      .then(() => this.#run(feed))
+      .catch((error) => feed.stopper.signal.aborted || this.#onError(error));
   }
 
   #isAtHand(seconds, frame) {
@@ -65,7 +67,8 @@ export class Conversion {
     feed.hasBuffer = true;
     const framesAPart = Math.ceil((PREVIEW_SECONDS - SLACK_SECONDS) * fps);
     for (let frame = feed.frame; frame / fps < duration_seconds - SLACK_SECONDS; frame += framesAPart) {
-      while (frame > feed.frame && frame / fps > this.#video.currentTime + AHEAD_SECONDS && !signal.aborted) await moment();
+      while (frame > feed.frame && frame / fps > this.#video.currentTime + AHEAD_SECONDS && !signal.aborted)
+        await moment();
       await this.#append(frame / fps, signal);
     }
     this.#source.endOfStream();

@@ -19,13 +19,22 @@ export class Ends {
       button("End here", () => this.endHere(), { title: "End with the frame on show" }),
     );
     player.strip.view.append(this.#band);
-    this.#operate(this.#startInput, (seconds) => this.#moveStart(seconds), () => this.start);
-    this.#operate(this.#endInput, (seconds) => this.#moveEnd(seconds), () => this.end - this.#frame);
+    this.#operate(
+      this.#startInput,
+      (seconds) => this.#moveStart(seconds),
+      () => this.start,
+    );
+    this.#operate(
+      this.#endInput,
+      (seconds) => this.#moveEnd(seconds),
+      () => this.end - this.#frame,
+    );
     this.set(start, end);
   }
 
   set(start, end) {
-    const within = (seconds) => Math.round(1000 * Math.min(Math.max(seconds, 0), this.#player.details.duration_seconds)) / 1000;
+    const within = (seconds) =>
+      Math.round(1000 * Math.min(Math.max(seconds, 0), this.#player.details.duration_seconds)) / 1000;
     [this.start, this.end] = [within(start), within(end)];
     [this.#startInput.value, this.#endInput.value] = [clock(this.start, 2), clock(this.end, 2)];
     this.#player.strip.place(this.#band, this.start, this.end);

@@ -9,7 +9,8 @@ export function element(tag, properties = {}, ...children) {
   return made;
 }
 
-export const button = (text, onclick, properties = {}) => element("button", { type: "button", onclick, ...properties }, text);
+export const button = (text, onclick, properties = {}) =>
+  element("button", { type: "button", onclick, ...properties }, text);
 
 export const errorLine = () => element("p", { className: "error", role: "alert" });
 
@@ -52,7 +53,10 @@ export function clock(seconds, decimals = 0) {
 /** The seconds in a text such as 75, 1:15 or 1:02:03.5, or NaN. */
 export function secondsIn(text) {
   if (!/^(\d+:){0,2}\d+([.,]\d*)?$/.test(text.trim())) return NaN;
-  return text.replace(",", ".").split(":").reduce((seconds, part) => seconds * 60 + Number(part), 0);
+  return text
+    .replace(",", ".")
+    .split(":")
+    .reduce((seconds, part) => seconds * 60 + Number(part), 0);
 }
 
 export const span = (start, end) => (end > start ? `${clock(start)}–${clock(end)}` : `at ${clock(start)}`);

@@ -18,7 +18,13 @@ export function setPick(key, hit) {
 
 export function pickBox(hit) {
   const ariaLabel = `Pick ${fileName(hit.video_id)}, ${span(hit.start_seconds, hit.end_seconds)}`;
-  const box = element("input", { type: "checkbox", className: "pick", value: keyOf(hit), ariaLabel, title: "Pick for export" });
+  const box = element("input", {
+    type: "checkbox",
+    className: "pick",
+    value: keyOf(hit),
+    ariaLabel,
+    title: "Pick for export",
+  });
   box.checked = picks.has(box.value);
   box.onchange = () => setPick(box.value, box.checked && hit);
   return box;

@@ -30,7 +30,16 @@ export class Results {
     const weak = element("section", { className: "weak" }, element("h2", {}, "Weak matches"), caution, this.#weak);
     const ghosts = Array.from({ length: 8 }, () => element("li", { className: "ghost", ariaHidden: true }));
     this.#strong.append(...ghosts);
-    this.view = element("div", { onkeydown: moveAmongCards }, this.#heading, this.#notes, this.#strong, weak, this.#error, this.#more);
+    this.view = element(
+      "div",
+      { onkeydown: moveAmongCards },
+      this.#heading,
+      this.#notes,
+      this.#strong,
+      weak,
+      this.#error,
+      this.#more,
+    );
     this.#grow().then(() => ghosts.forEach((ghost) => ghost.remove()));
   }
 
@@ -41,7 +50,8 @@ export class Results {
     this.#nearEnd.disconnect();
     try {
       if (!this.#waiting.length) await this.#fetch();
-      for (const hit of this.#waiting.splice(0, PAGE)) (hit.weak ? this.#weak : this.#strong).append(card(hit, this.#search));
+      for (const hit of this.#waiting.splice(0, PAGE))
+        (hit.weak ? this.#weak : this.#strong).append(card(hit, this.#search));
       this.#heading.textContent = this.#describe();
       this.#more.hidden = !this.#waiting.length && !this.#nextCount;
       this.#nearEnd.observe(this.#more);

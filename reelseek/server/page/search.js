@@ -64,7 +64,9 @@ function welcome() {
   const [count, hint] = [element("p", { role: "status" }), element("p", { className: "quiet" })];
   ask("health").then(
     ({ videos }) => {
-      count.textContent = videos ? `${videos.toLocaleString()} ${videos > 1 ? "videos" : "video"} to search` : "No videos yet";
+      count.textContent = videos
+        ? `${videos.toLocaleString()} ${videos > 1 ? "videos" : "video"} to search`
+        : "No videos yet";
       hint.textContent = videos
         ? "Describe a scene, such as “a dog catches a frisbee”, or drop a picture or a video here."
         : "Add some with: reelseek extract FOLDER";
@@ -113,4 +115,7 @@ byId("upload").onchange = ({ target }) => {
   if (target.files.length) searchByFile(target.files[0]);
   target.value = "";
 };
-ask("health").then(({ has_words }) => (byId("look-in").hidden = !has_words), () => {});
+ask("health").then(
+  ({ has_words }) => (byId("look-in").hidden = !has_words),
+  () => {},
+);

@@ -33,7 +33,14 @@ export class Take {
       chooser.value = "";
     };
     const remover = onRemove && button("Remove", onRemove, { className: "plain" });
-    const row = element("div", { className: "bar" }, this.input, button("File…", () => chooser.click()), chooser, remover);
+    const row = element(
+      "div",
+      { className: "bar" },
+      this.input,
+      button("File…", () => chooser.click()),
+      chooser,
+      remover,
+    );
     this.view = element("div", { className: "take" }, row, this.error);
   }
 

@@ -20,7 +20,10 @@ export function showVerdict(verdict, reference, attempt, askForReport) {
   const shownTake = reference.take;
   const show = async (a, b) => {
     await reference.show(shownTake);
-    for (const [{ player }, times] of [[reference, a], [attempt, b]]) {
+    for (const [{ player }, times] of [
+      [reference, a],
+      [attempt, b],
+    ]) {
       player?.video.pause();
       if (times[0] !== null) player?.seek(times[0]);
     }
@@ -28,8 +31,13 @@ export function showVerdict(verdict, reference, attempt, askForReport) {
   };
   const rowOf = (each, state, b) => finding(each, state, [each.a_start_seconds, each.a_end_seconds], b, show);
   const steps = verdict.steps.map((step) => rowOf(step, step.status, [step.start_seconds, step.end_seconds]));
-  const differences = verdict.differences.map((each) => rowOf(each, each.kind, [each.b_start_seconds, each.b_end_seconds]));
-  byId("findings").replaceChildren(...section("checklist", "Checklist", steps), ...section("differences", "Differences", differences));
+  const differences = verdict.differences.map((each) =>
+    rowOf(each, each.kind, [each.b_start_seconds, each.b_end_seconds]),
+  );
+  byId("findings").replaceChildren(
+    ...section("checklist", "Checklist", steps),
+    ...section("differences", "Differences", differences),
+  );
   for (const each of verdict.differences) {
     reference.player?.strip.mark(each.a_start_seconds, each.a_end_seconds, `difference ${each.kind}`);
     attempt.player?.strip.mark(each.b_start_seconds, each.b_end_seconds, `difference ${each.kind}`);
@@ -42,15 +50,20 @@ function section(id, heading, rows) {
 
 /** `a` and `b` are its start and end in the reference and in the attempt, which may be null. */
 function finding({ step, a_picture, b_picture }, state, a, b, show) {
-  const sides = [["reference", a, a_picture], ["attempt", b, b_picture]];
-  const pictures = sides.map(([side, , src]) => src && element("img", { src, alt: `In the ${side}`, title: `In the ${side}` }));
+  const sides = [
+    ["reference", a, a_picture],
+    ["attempt", b, b_picture],
+  ];
+  const pictures = sides.map(
+    ([side, , src]) => src && element("img", { src, alt: `In the ${side}`, title: `In the ${side}` }),
+  );
   const times = sides.filter(([, [start]]) => start !== null).map(([side, times]) => `${side} ${span(...times)}`);
   const words = element(
     "span",
     { className: "grow" },
     element("span", { className: `state ${state}` }, STATES[state]),
     step && element("b", {}, step),
-    element("small", {}, times.join(", ")),
+    ...times.map((text) => element("small", {}, text)),
   );
   return element("li", {}, element("button", { type: "button", onclick: () => show(a, b) }, words, ...pictures));
 }
