@@ -57,7 +57,8 @@ def create_app(
 
     @app.exception_handler(RequestValidationError)
     def refuse_parameters(_: Request, error: RequestValidationError) -> JSONResponse:
-        return JSONResponse({"detail": "; ".join(f"{e['loc'][-1]}: {e['msg']}" for e in error.errors())}, 422)
+        faults = [f"{' '.join(map(str, each['loc'][1:] or each['loc']))}: {each['msg']}" for each in error.errors()]
+        return JSONResponse({"detail": "; ".join(faults)}, 422)
 
     @app.get("/api/health", tags=["Server"])
     def health() -> dict[str, object]:
