@@ -34,7 +34,9 @@ def _without_empty(values: list[Any]) -> list[Any]:
 
 Name = Annotated[str, Query(max_length=4096, pattern=r"^[^\x00]*$")]
 Names = Annotated[list[str], Query(default_factory=list, description="Stored videos, named as on the command line.")]
-Uploads = Annotated[list[UploadFile], BeforeValidator(_without_empty), File(default_factory=list)]
+Uploads = Annotated[
+    list[UploadFile], BeforeValidator(_without_empty), File(default_factory=list, json_schema_extra={"default": []})
+]
 Pictures = Annotated[bool, Query(description="Add `a_picture` and `b_picture` to each step and difference.")]
 Report = Annotated[bool, Query(description="Answer with the HTML report.")]
 Steps = Annotated[str, Form(description="A JSON list of `reference` (from 0), `step`, `start_seconds`, `end_seconds`.")]
