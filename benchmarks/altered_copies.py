@@ -53,7 +53,7 @@ def _stretches(recording: Path, folder: Path) -> list[Path]:
     size = f"scale='trunc(oh*dar/2)*2':'min(ih,{_MOST_HEIGHT})',setsar=1"
     cutting = f"-force_key_frames expr:gte(t,n_forced*{STRETCH_SECONDS}) -f segment -segment_time {STRETCH_SECONDS}"
     options = f"-crf 20 {cutting} -segment_time_delta 0.01 -reset_timestamps 1".split()
-    _encode(recording, f"fps={fps},{size}", folder / f"{recording.stem}-%02d.mp4", *options)
+    _encode(recording, f"setpts=PTS-STARTPTS,fps={fps},{size}", folder / f"{recording.stem}-%02d.mp4", *options)
     return sorted(folder.glob(f"{recording.stem}-[0-9][0-9].mp4"))
 
 
