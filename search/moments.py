@@ -28,7 +28,7 @@ _CONTRAST_WEIGHT = 30.0
 _GAP_SHARE = 0.6
 _GAP_DROP = 0.08
 # Where every occurrence is wanted, a shallower gap parts two of them.
-_GAP_DROP_BETWEEN_OCCURRENCES = 0.06
+_GAP_DROP_BETWEEN_OCCURRENCES = 0.04
 # Another occurrence rises at least this share as far above the background as the best.
 _OCCURRENCE_SHARE = 0.6
 # Spans start and end on a grid no finer than this, because every pair of its points is tried.

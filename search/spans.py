@@ -1,5 +1,6 @@
 """From scored segments to moments: one for each video or occurrence, with the span that matches best."""
 
+from bisect import insort
 from dataclasses import replace
 
 import numpy as np
@@ -27,7 +28,7 @@ def moments_of(corpus: StoredCorpus, query: Query, rows: Array, scores: Array, o
     """The ``k`` best moments, given segments best first."""
     moments = _one_a_video(rows, scores, options.k)
     if options.all_moments:
-        moments = _every_occurrence(corpus, query, moments)[: options.k]
+        moments = _every_occurrence(corpus, query, moments, options.k)
     for part in slices(len(moments), _MOMENTS_A_BLOCK):
         anchors = _segments(moments[part])
         spans = best_spans(_curves(corpus, query, _widened(anchors)), anchors, confined=options.all_moments)
@@ -70,16 +71,18 @@ def _one_a_video(rows: Array, scores: Array, k: int) -> list[Moment]:
     return list(moments.values())
 
 
-def _every_occurrence(corpus: StoredCorpus, query: Query, moments: list[Moment]) -> list[Moment]:
-    """Best first. An occurrence scores as its video does, less what its curve falls short by."""
-    found, rows_read = [], 0
+def _every_occurrence(corpus: StoredCorpus, query: Query, moments: list[Moment], k: int) -> list[Moment]:
+    """The ``k`` best. An occurrence scores as its video does, less what its curve falls short by."""
+    found, rows_read = list[Moment](), 0
     for moment in moments:
+        if len(found) >= k and found[k - 1].score >= moment.score:
+            break
         reach = np.inf if rows_read < _MOST_ROWS_READ_WHOLE else CONTEXT_SECONDS
         curve = _curves(corpus, query, _widened(_segments([moment]), reach))
         rows_read += len(curve.scores)
         for start, end, shortfall in occurrences(curve, moment.start, moment.end):
-            found.append(Moment(moment.key, start, end, moment.score - shortfall))
-    return sorted(found, key=lambda moment: -moment.score)
+            insort(found, Moment(moment.key, start, end, moment.score - shortfall), key=lambda each: -each.score)
+    return found[:k]
 
 
 def _segments(moments: list[Moment]) -> Array:
