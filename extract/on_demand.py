@@ -28,7 +28,7 @@ from reelseek.store.store import Store, check_same_identity
 if TYPE_CHECKING:
     from reelseek.extract.encoders.loading import LoadedEncoder
 
-__all__ = ["StoredId", "encode_pictures", "entries_for", "extract_aside", "is_file", "settings_of", "stored_entries"]
+
 
 
 def settings_of(store: Store, feature: Feature) -> FeatureSettings:
