@@ -381,10 +381,25 @@ def test_a_token_is_asked_for_and_the_link_is_kept(page, root):
         assert page.url == f"http://127.0.0.1:{port}/#q=yellow"
 
 
+def executed(page):
+    # Swagger UI takes in what is entered a moment later.
+    page.wait_for_timeout(700)
+    press(page, "Execute")
+    return page.locator(".live-responses-table")
+
+
 def test_the_api_docs_can_try_an_upload(page, tmp_path):
     Image.fromarray(flat("yellow")).save(tmp_path / "yellow.png")
     page.goto("/docs")
     page.locator("[data-path='/api/search/upload']").click()
     page.locator("input[type=file]").set_input_files(tmp_path / "yellow.png")
-    press(page, "Execute")
-    expect(page.locator(".live-responses-table")).to_contain_text("steps.mp4")
+    expect(executed(page)).to_contain_text("steps.mp4")
+
+
+def test_the_api_docs_can_try_a_verification(page):
+    page.goto("/docs")
+    page.locator(".opblock-post [data-path='/api/verify']").click()
+    page.locator("[data-param-name=reference]").get_by_role("button").click()
+    page.locator("[data-param-name=reference] input").fill("steps.mp4")
+    page.get_by_placeholder("attempt").fill("skips.mp4")
+    expect(executed(page)).to_contain_text('"different"')
