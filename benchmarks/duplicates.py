@@ -14,6 +14,8 @@ from reelseek.core.arrays import unit
 from reelseek.core.files import read_json
 from reelseek.store.store import Store
 
+_MOST_RELEASED_HOURS = 2
+
 
 def duplicates(videos: Path, store: Path) -> list[dict[str, Any]]:
     """How many copies of each kind `duplicates` pairs with their source, and how many false pairs it lists.
@@ -67,7 +69,7 @@ def duplicates_cost(
     """The time of a first `duplicates` on COUNT constructed recordings of one camera, and on a copy of the first.
 
     Each is random stretches of the stored VIDEO's rows, with noise. There are no files, so no pixels are read.
-    RELEASED is a folder from which another version of reelseek imports, to time beside this one.
+    RELEASED is a folder from which another version of reelseek imports, to time beside this one up to two hours.
     """
     feature, random, rows = Store(store).feature("clip"), np.random.default_rng(0), []
     seen = unit(feature.frames(feature.locate([video])[0])[0])
@@ -78,7 +80,10 @@ def duplicates_cost(
             recording = seen.take(chosen.ravel(), 0, mode="wrap")
             arrays[f"day{number}"] = (recording + random.normal(0, 0.005, recording.shape)).astype(np.float16)
         row: dict[str, Any] = {"hours_each": length}
-        for name, environment in {"": {}, **({"released_": {"PYTHONPATH": str(released)}} if released else {})}.items():
+        versions: dict[str, dict[str, str]] = {"": {}}
+        if released and length <= _MOST_RELEASED_HOURS:
+            versions["released_"] = {"PYTHONPATH": str(released)}
+        for name, environment in versions.items():
             with scratch_folder() as scratch:
                 np.savez(scratch / "rows.npz", **arrays, copy=arrays["day0"])  # type: ignore[arg-type]
                 chosen_store = "--store", scratch / "store"

@@ -16,6 +16,8 @@ _LONGEST_PROBE_SECONDS = 9.0
 # Vectors place a run to within half a row, unless next to nothing happens in it.
 _REACH_ROWS = 1.2
 _WIDE_REACH_SECONDS = 12.0
+_IN_STEP_SECONDS = 0.5
+_LONGEST_MARGIN_SECONDS = 0.6
 _END_SLACK_SECONDS = 0.15
 _OTHER_LOOK_SLACK = 0.02
 
@@ -41,14 +43,15 @@ def shared_by(
     if files is not None:
         with suppress(ReelseekError):
             return _Pair(*files, placement, frames).shared(least_overlap)
-    return shared_in_vectors(placement)
+    return _shared_in_vectors(placement)
 
 
-def shared_in_vectors(placement: Placement) -> Shared:
+def _shared_in_vectors(placement: Placement) -> Shared:
     """Without the pixels, only a copy that has hardly been altered can be told from another recording."""
-    same = [run.is_same for run in placement.runs if not run.is_still]
-    if same:
-        return Shared(float(np.mean(same)), placement.shift_seconds)
+    if not all(run.is_still for run in placement.runs):
+        # A still stretch may be blank, so it counts only against.
+        telling = [run.is_same for run in placement.runs if not (run.is_still and run.looks_same)]
+        return Shared(float(np.mean(telling)), placement.shift_seconds)
     return Shared(float(placement.looks_same), placement.shift_seconds, is_certain=False)
 
 
@@ -82,10 +85,10 @@ class _Pair:
 
     def _found(self, run: Run, proof: Comparison | None) -> Comparison | None:
         """Where the run is in the longer video: in step with the rest, or else where its vectors put it."""
-        in_step = proof.shift_seconds if proof else 0.0 if self.placement.is_same_length else None
-        if in_step is not None:
-            found = self._compared(run, in_step, 0.5, proof)
-            if found is not None or abs(run.shift_seconds - in_step) < 0.5:
+        if proof or self.placement.is_same_length:
+            in_step = proof.shift_seconds if proof else 0.0
+            found = self._compared(run, in_step, _IN_STEP_SECONDS, proof)
+            if found is not None or abs(run.shift_seconds - in_step) < _IN_STEP_SECONDS:
                 return found
         reach = _WIDE_REACH_SECONDS if self.placement.is_vague else _REACH_ROWS * self.placement.step_seconds
         return self._compared(run, run.shift_seconds, min(reach, _WIDE_REACH_SECONDS), proof)
@@ -93,7 +96,7 @@ class _Pair:
     def _compared(self, run: Run, shift: float, reach: float, proof: Comparison | None) -> Comparison | None:
         start, end = _probed(run)
         # What might hang over an end of the longer video is left out.
-        margin = 0.0 if reach <= 0.5 else min(0.6, (end - start) / 6)
+        margin = 0.0 if reach <= _IN_STEP_SECONDS else min(reach / 2, _LONGEST_MARGIN_SECONDS, (end - start) / 6)
         inside = max(start, margin - shift), min(end, self.longer.duration_seconds - margin - shift)
         if inside[1] - inside[0] < (end - start) / 4:
             return None

@@ -94,11 +94,10 @@ class _Judge:
         is_same_file = bool(one.fingerprint) and one.size == other.size and same_content(one, other)
         if is_same_file and placement.looks_same and not all(run.is_still for run in placement.runs):
             return Shared(1.0, 0.0)
-        files = self._files(one.id, other.id)
-        shared = shared_by(placement, files, self._frames, self._least_overlap)
-        # One vector a video is all that some imports have to go by.
-        is_all_known = files is None and not len(pair.shorter.frames)
-        return shared._replace(is_certain=True) if is_same_file or is_all_known else shared
+        if not len(pair.shorter.frames):  # One vector a video is all that some imports have to go by.
+            return Shared(float(placement.looks_same), 0.0)
+        shared = shared_by(placement, self._files(one.id, other.id), self._frames, self._least_overlap)
+        return shared._replace(is_certain=True) if is_same_file else shared
 
     def _files(self, shorter: str, longer: str) -> tuple[Footage, Footage] | None:
         try:

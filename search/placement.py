@@ -129,6 +129,10 @@ class Run(NamedTuple):
         return self.spread < _STILL_SPREAD
 
     @property
+    def looks_same(self) -> bool:
+        return self.look >= _STILL_LOOK
+
+    @property
     def is_same(self) -> bool:
         return self.look >= _SAME_LOOK and self.change >= _SAME_CHANGE
 

@@ -159,3 +159,10 @@ def test_videos_of_one_vector_are_duplicates_if_it_is_the_same(videos, put):
     first, second = np.random.default_rng(0).normal(size=(2, 64))
     put("f", {"a": first, "b": first + 0.01 * second, "c": first + 0.4 * second})
     assert pairs(videos.duplicates()) == {("a", "b"): 1}
+
+
+def test_a_shared_opening_does_not_make_imported_slides_duplicates(videos, put):
+    opening, slides = np.split(np.random.default_rng(0).normal(size=(7, 64)), [5])
+    put("f", {f"talk{n}": np.vstack([opening, np.tile(slide, (20, 1))]) for n, slide in enumerate(slides)})
+    assert videos.duplicates() == []
+    assert pairs(videos.duplicates(overlap=0.2)) == {("talk0", "talk1"): 0.2}
