@@ -109,6 +109,8 @@ class Verdict:
     def summary(self) -> str:
         if self.procedure is None:
             return f"{HEADLINES[self.verdict]}: distance {self.distance:.3f}, threshold {self.threshold:.3f}"
+        if all(step.status == "unsure" for step in self.steps):
+            return f"{HEADLINES[self.verdict]}: no step could be judged"
         done = sum(step.status == "done" for step in self.steps)
         parts = [f"{done} of {len(self.steps)} steps done"]
         for status in ("missing", "out_of_order", "unsure"):

@@ -35,8 +35,10 @@ def _say_procedure(learnt: "ProcedureSummary") -> None:
         say("One reference cannot show how much good takes differ. Three or more give surer verdicts.")
         return
     odd = [name for name, far in zip(learnt.references, learnt.distances, strict=True) if far > learnt.threshold]
-    passing = f"Judged by the others, {len(learnt.references) - len(odd)} of {references} pass"
-    say(f"{passing}; not {abridge(odd)}. More good takes would help." if odd else f"{passing}.")
+    passing = f"{len(learnt.references) - len(odd)} of {references} pass"
+    say(f"Judged by the others, {passing}, and {learnt.frames_right:.0f}% of single frames show their step.")
+    if odd:
+        say(f"More good takes would help with {abridge(odd)}.")
 
 
 def procedure(

@@ -9,19 +9,18 @@ from reelseek.verify.alignment import changes
 from reelseek.verify.doubts import doubt_about, doubt_if_frozen, require_frames
 from reelseek.verify.learned.lattice import Lattice
 from reelseek.verify.learned.procedure import Procedure
-from reelseek.verify.learned.readings import MISSING_COST, Reading, Readings, fault_odds, read, steps_in
+from reelseek.verify.learned.readings import Reading, steps_in
+from reelseek.verify.learned.statuses import findings_of
 from reelseek.verify.learned.takes import row_ends, take_of
 from reelseek.verify.verdict import Answer, Difference, Doubt, Span, StepCheck, StepStatus, Verdict
 
 # A row is foreign if it lies this many times farther from the references than good takes do, and than its own take.
 _FOREIGN_FROM = 2.5
 _LEAST_STRAYING = 0.03
-_SUSPECT_FROM = 0.3
-STATED_FROM = 0.9
-# What a step that looks like another must show for itself, in nats, to count as seen.
-SEEN_FROM = 0.5
 
 _MORE_REFERENCES = "Look at those steps, or learn the procedure from more good takes."
+_SAME_PLACE = "Check that it shows the same task. If so, add a good take from that place to the references."
+_HIDDEN = Doubt("The picture is blank or frozen where a step belongs.", "Use a recording that shows it.")
 
 
 def as_distance(odds: float) -> float:
@@ -43,30 +42,22 @@ def judge(procedure: Procedure, entry: Entry) -> Verdict:
     familiar = straying <= _FOREIGN_FROM * max(usual, own_straying)
     take = take_of(entry, familiar)
     lattice = Lattice(procedure.looks.evidence(take.rows), procedure.timing)
-    found = read(lattice, order)
-    odds = fault_odds(found)
-    chosen = found.best(found.right if odds <= limits.passes_to else ~found.right)
-    # A step that is only suspected keeps the place where it would be, for somebody to look at.
-    reading: Reading = found.readings[chosen if odds > limits.fails_from else found.best(found.right)]
+    odds, statuses, suspicion, reading = findings_of(procedure, lattice)
     spans = [take.span(first, stop) for first, stop in lattice.cut(steps_in(reading, order)).tolist()]
-    statuses = _statuses(procedure, found, chosen, odds)
     places = [_place_of(slot, reading, spans) for slot in range(len(statuses))]
     doubt = doubt_about(entry) or doubt_if_frozen(entry)
-    if not doubt and odds > limits.passes_to and own_straying > _FOREIGN_FROM * usual:
-        doubt = Doubt(
-            f"'{entry.video.id}' looks too unlike the references to judge.",
-            "Check that it shows the same task. If so, add a good take from that place and camera to the references.",
-        )
     if doubt:
-        statuses, reading, spans = ["unsure"] * len(statuses), (), []
+        reading, spans = (), []
+    elif odds > limits.passes_to and own_straying > _FOREIGN_FROM * usual:
+        doubt = Doubt(f"'{entry.video.id}' looks too unlike the references to judge.", _SAME_PLACE)
+    if doubt:
+        statuses = ["unsure"] * len(statuses)
     extras = [] if doubt else _unexplained(procedure, entry, spans, familiar)
     for start, end in (stretch for stretch in extras if _is_blank(entry, stretch)):
         for slot, status in enumerate(statuses):
             if status == "missing" and places[slot][0] <= start and end <= places[slot][1]:
-                statuses[slot] = "unsure"
-                doubt = Doubt("The picture is blank or frozen where a step belongs.", "Use a recording that shows it.")
-    steps = _checklist(procedure, statuses, reading, spans)
-    answer = _answer(statuses)
+                statuses[slot], doubt = "unsure", _HIDDEN
+    steps, answer = _checklist(procedure, statuses, reading, spans), _answer(statuses)
     return Verdict(
         a=procedure.typical.video.id,
         b=entry.video.id,
@@ -74,7 +65,7 @@ def judge(procedure: Procedure, entry: Entry) -> Verdict:
         distance=as_distance(odds),
         threshold=procedure.summary.threshold,
         threshold_fitted_on=_fitted_on(procedure),
-        differences=_differences(procedure, statuses, found, places, extras),
+        differences=_differences(procedure, statuses, suspicion, places, extras),
         verdict=answer,
         steps=steps,
         doubt=(doubt or _doubt_from(procedure, steps, odds)) if answer == "unsure" else None,
@@ -91,23 +82,6 @@ def _answer(statuses: list[StepStatus]) -> Answer:
     if "missing" in statuses or "out_of_order" in statuses:
         return "different"
     return "unsure" if "unsure" in statuses else "same"
-
-
-def _statuses(procedure: Procedure, found: Readings, chosen: int, odds: float) -> list[StepStatus]:
-    """Each slot's. A fault is stated if it is nearly certain or, where something is wrong, the likeliest."""
-    lacking, moved = found.chances @ found.missing, found.chances @ found.moved
-    suspicion, faulty = lacking + moved, found.missing[chosen] | found.moved[chosen]
-    looks_alike = np.array([bool(step.looks_like) for step in procedure.summary.steps])
-    unseen = looks_alike & (lacking / np.maximum(1 - lacking, 1e-9) > np.exp(-MISSING_COST - SEEN_FROM))
-    if odds <= procedure.limits.passes_to:
-        unsure = unseen | (faulty & (suspicion > 0.5))
-    else:
-        unsure = unseen | faulty | (suspicion > _SUSPECT_FROM)
-    statuses: list[StepStatus] = ["unsure" if each else "done" for each in unsure]
-    if odds > procedure.limits.fails_from:
-        for slot in np.flatnonzero(faulty & (suspicion >= min(STATED_FROM, suspicion[faulty].max()))):
-            statuses[slot] = "missing" if found.missing[chosen, slot] else "out_of_order"
-    return statuses
 
 
 def _place_of(slot: int, reading: Reading, spans: list[Span]) -> Span:
@@ -157,10 +131,10 @@ def _checklist(
 
 
 def _differences(
-    procedure: Procedure, statuses: list[StepStatus], found: Readings, places: list[Span], extras: list[Span]
+    procedure: Procedure, statuses: list[StepStatus], suspicion: Array, places: list[Span], extras: list[Span]
 ) -> list[Difference]:
     differences = []
-    for slot in np.argsort(-found.chances @ (found.missing | found.moved), kind="stable").tolist():
+    for slot in np.argsort(-suspicion, kind="stable").tolist():
         in_reference, (start, end) = procedure.spans[slot], places[slot]
         if in_reference and statuses[slot] == "missing":
             differences.append(Difference.between("missing", in_reference, (start, start)))

@@ -60,16 +60,17 @@ def learn(name: str, references: Sequence[Entry], marks: Sequence[Mark], feature
     evidence = [each.evidence(take.rows) for each, take in zip(by_others, takes, strict=True)]
     odds = [_odds_left_out(number, evidence, runs, order) for number in range(len(takes))] if len(takes) > 1 else []
     scenes = [_scenes_of(entry, own) for entry, own in zip(references, labels, strict=True)]
-    marked = len({mark.reference for mark in marks})
-    limits = _limits(odds, order, looks, _usual_straying(references, scenes), all_marked=marked == len(takes))
+    marked = sorted({mark.reference for mark in marks})
+    limits = _limits(odds, order, looks, _usual_straying(references, scenes), all_marked=len(marked) == len(takes))
     spans = [_spans_of(number, take, runs[number], order) for number, take in enumerate(takes)]
-    typical = int(np.argmin(odds)) if odds else 0
+    typical = min(marked or range(len(takes)), key=lambda number: odds[number] if odds else 0)
     summary = ProcedureSummary(
         name=name,
         feature=feature.name if feature is not None else "clip",
         references=[entry.video.id for entry in references],
         typical=references[typical].video.id,
-        marked_references=marked,
+        marked_references=len(marked),
+        frames_right=round(100 * (1 - looks.error_rate), 1),
         steps=_summaries(names, order, spans, typical, _look_alikes(evidence, runs)),
         distances=[as_distance(each) for each in odds],
         threshold=as_distance(limits.passes_to),

@@ -40,13 +40,20 @@ class StepSummary:
 
 @dataclass(frozen=True)
 class ProcedureSummary:
-    """``distances`` holds each reference's distance from what the others teach, and is empty if there is only one."""
+    """What was learnt.
+
+    Attributes:
+        typical: The reference that is shown beside attempts.
+        frames_right: The percentage of a left-out reference's frames whose step is known from the frame alone.
+        distances: Each reference's from what the others teach. Empty if there is only one.
+    """
 
     name: str
     feature: str
     references: list[str]
     typical: str
     marked_references: int
+    frames_right: float
     steps: list[StepSummary]
     distances: list[float]
     threshold: float
