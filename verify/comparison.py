@@ -1,4 +1,4 @@
-"""An attempt against one reference, step by step. The distance is that of the worst step, so length cannot dilute it.
+"""An attempt against one reference, step by step. The distance is at least the worst step's, so length cannot dilute it.
 
 How much one reference can show depends on the footage. Where steps are clearly cut, they are paired one to one. Where
 the picture drifts, as in real work at one bench, two people's recordings differ about as much as two procedures do.
@@ -21,6 +21,8 @@ _FAULT_PER_BLUR = 1.9
 # Where the picture drifts, a step is at fault only if it is farther off than the recordings are anyway.
 _DRIFTING_FAULT_FROM = 0.3
 _UNLIKENESS_WEIGHT = 0.5
+# On noisy features the worst step is often a false alarm, and disorder over the whole tells which alarms are real.
+_DISORDER_WEIGHT = 0.5
 
 _LEARN = "Learn a procedure from a few good takes with `reelseek procedure`, and verify against that."
 _UNRELATED = Doubt(
@@ -81,7 +83,8 @@ def compare(a: Steps, b: Steps) -> Comparison:
         fault_from, doubt, floor = np.inf, _UNRELATED, aligned.unmatched
     findings.sort(key=lambda finding: -finding.strength)
     worst = findings[0].strength if findings else 0
-    return Comparison(float(max(worst, floor + aligned.disorder)), aligned, findings, fault_from, places, doubt)
+    distance = max(worst, floor + aligned.disorder) + _DISORDER_WEIGHT * aligned.disorder
+    return Comparison(float(distance), aligned, findings, fault_from, places, doubt)
 
 
 def _each_once(by_steps: list[Finding], edits: list[Finding], fault_from: float) -> list[Finding]:

@@ -27,7 +27,7 @@ from reelseek.verify.verdict import Answer, Difference, Doubt, Threshold, Verdic
 if TYPE_CHECKING:
     from reelseek.verify.networks import Network
 
-DEFAULT_THRESHOLD = Threshold(0.225, "constructed procedures; `verify --fit` fits it to your own recordings", "steps")
+DEFAULT_THRESHOLD = Threshold(0.27, "constructed procedures; `verify --fit` fits it to your own recordings", "steps")
 # Beside the strongest finding, those with this share of its strength are listed.
 _LISTED_SHARE = 0.5
 _FPS_WITHOUT_STORE = 2.0
