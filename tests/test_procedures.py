@@ -143,6 +143,13 @@ def test_steps_that_look_alike_are_named_and_never_ticked_on_trust(learn, check)
     assert not check("abde", twins).same
 
 
+def test_lengths_alone_pass_nothing(learn, check):
+    invisible = dict.fromkeys("bcd", "a")
+    learn(["abcdbcd"] * 3, looks=invisible)
+    verdict = check("aaaaaaa")
+    assert (verdict.verdict, verdict.summary) == ("unsure", "Unsure: no step could be judged")
+
+
 @settings(max_examples=6)
 @given(st.permutations(range(3)), st.integers(0, 99))
 def test_the_lattice_sums_over_every_way_of_cutting(sequence, seed):
@@ -203,8 +210,7 @@ def test_a_procedure_is_kept_whole_and_outlives_its_references(videos, learn, ch
     learnt = learn(["abc"] * 3)
     with pytest.raises(ReelseekError, match="already has a procedure 'p'"):
         videos.learn_procedure("p", ["r0", "r1"])
-    with pytest.raises(ReelseekError, match="the same recording"):
-        videos.learn_procedure("q", ["r0", "r0"])
+    assert videos.learn_procedure("p", ["r0", "r1", "r0", "r2"], steps=marks(["abc"] * 3), overwrite=True) == learnt
     videos.remove("r0", "r1", "r2")
     assert (videos.procedures(), check("abc").same) == ([learnt], True)
     file = videos.path / "procedures/p.safetensors"

@@ -279,6 +279,11 @@ def test_svips_irregular_lists(tmp_path):
     assert [pair.same for pair in read.pairs["test"]] == [False, True]
 
 
+def test_labels_that_differ_only_in_case_are_one_procedure(tmp_path):
+    (tmp_path / "table.csv").write_text("video_id,procedure\na,Tea\nb,tea\nc,coffee")
+    assert [video.label for video in read_procedures(tmp_path / "table.csv").videos["test"]] == ["Tea", "Tea", "coffee"]
+
+
 def test_a_folder_of_attempts_and_a_list_beside_its_files(filled, tmp_path, caplog):
     reference = colour_video(tmp_path / "line/reference.mp4", "red", "green", "blue")
     for name, steps in {"right": ["red", "green", "blue"], "wrong": ["red", "blue", "green"]}.items():

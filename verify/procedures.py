@@ -140,11 +140,13 @@ def _from_table(path: Path) -> Procedures:
     rows = read_table(path, {"video_id": VIDEO_HEADINGS, "procedure": ("label", "class")}, {"split": (), "task": ()})
     has_splits = any(row.cells["split"] for row in rows)
     videos: dict[str, list[Labelled]] = {}
+    spellings: dict[str, str] = {}
     for row in rows:
         cells = row.cells
         if not (cells["video_id"] and cells["procedure"] and (cells["split"] or not has_splits)):
             raise ReelseekError(f"{row.place}: the video, its procedure or its split is empty.")
         label = f"{cells['task']}.{cells['procedure']}" if cells["task"] else cells["procedure"]
+        label = spellings.setdefault(label.casefold(), label)
         videos.setdefault(split_name(cells["split"] or "train"), []).append(Labelled(cells["video_id"], label))
     check_splits((video.video, split) for split, members in videos.items() for video in members)
     videos = {split: list(dict.fromkeys(members)) for split, members in videos.items()}

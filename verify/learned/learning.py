@@ -1,7 +1,8 @@
 """Learning a procedure from good recordings alone. Leaving one out shows how much good takes differ."""
 
+import logging
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -50,7 +51,10 @@ def check_reference(entry: Entry) -> None:
 
 
 def learn(name: str, references: Sequence[Entry], marks: Sequence[Mark], feature: Feature | None) -> Procedure:
-    _check_references(references)
+    check_count(len(references))
+    for entry in references:
+        check_reference(entry)
+    references, marks = _each_once(references, marks)
     takes = [take_of(entry) for entry in references]
     names, runs = _steps_of(takes, references, marks)
     order = order_of([own["step"].tolist() for own in runs])
@@ -88,21 +92,30 @@ def learn(name: str, references: Sequence[Entry], marks: Sequence[Mark], feature
     )
 
 
-def _check_references(references: Sequence[Entry]) -> None:
-    check_count(len(references))
-    for number, entry in enumerate(references):
-        check_reference(entry)
-        for earlier in references[:number]:
-            if np.array_equal(earlier.frames, entry.frames):
-                raise ReelseekError(
-                    f"'{earlier.video.id}' and '{entry.video.id}' are the same recording, "
-                    "which would hide how much good takes differ. Give it once."
-                )
+def _each_once(references: Sequence[Entry], marks: Sequence[Mark]) -> tuple[list[Entry], list[Mark]]:
+    """A copy of a reference would hide how much good takes differ. Of copies, one with marks is kept."""
+    marked = {mark.reference for mark in marks}
+    kept: list[int] = []
+    for number in sorted(range(len(references)), key=lambda number: number not in marked):
+        entry = references[number]
+        if any(np.array_equal(references[other].frames, entry.frames) for other in kept):
+            logging.getLogger("reelseek").warning(
+                "'%s' is a copy of another reference, and is left out.", entry.video.id
+            )
+        else:
+            kept.append(number)
+    kept.sort()
+    renumbered = [replace(mark, reference=kept.index(mark.reference)) for mark in marks if mark.reference in kept]
+    return [references[number] for number in kept], renumbered
+
+
+def _check_step_count(count: int) -> None:
+    if count > MOST_STEPS:
+        raise ReelseekError(f"A procedure has at most {MOST_STEPS} steps, not {count:,}. Join some.")
 
 
 def _check_size(order: Order) -> None:
-    if len(order.steps) > MOST_STEPS:
-        raise ReelseekError(f"A procedure has at most {MOST_STEPS} steps, not {len(order.steps):,}. Join some.")
+    _check_step_count(len(order.steps))
     if order.required.sum() < 2:
         raise ReelseekError(
             "The references have fewer than two steps in common. Mark the steps with --steps, named alike on each."
@@ -117,8 +130,7 @@ def _steps_of(
         return [f"step {number + 1}" for number in range(runs[0]["step"].max() + 1)], runs
     names, marked = marked_runs(marks, references)
     most = max(map(len, marked.values()))
-    if max(most, len(names)) > MOST_STEPS:
-        raise ReelseekError(f"A procedure has at most {MOST_STEPS} steps, not {max(most, len(names)):,}. Join some.")
+    _check_step_count(max(most, len(names)))
     _check_size(order_of([own["step"].tolist() for own in marked.values()]))
     for entry in references:
         if len(entry.frames) < most:
