@@ -9,7 +9,7 @@ from typing import Any
 from reelseek.api.collection import Collection
 from reelseek.api.data import Data
 from reelseek.benchmarks.processes import REELSEEK, median_ms, reelseek, run, scratch_folder, seconds_of, serving
-from reelseek.benchmarks.speed.search import Client, plain_search_ms
+from reelseek.benchmarks.speed.search import PLAIN_COLD, Client, plain_search_ms
 from reelseek.core.tables import write_csv
 from reelseek.extract.sources import find_videos
 from reelseek.fusion.captions import CaptionSet, read_captions
@@ -26,7 +26,6 @@ _QUERIES = (
     "rain",
     "a red car on a mountain road at dusk",
 ) * 5
-_PLAIN_COLD = "import open_clip as o; o.create_model('ViT-B-32-quickgelu', 'openai').encode_text(o.tokenize(['a dog']))"
 
 
 def _enlarge(source: Store, captions: Path, folder: Path, copies: int) -> None:
@@ -130,7 +129,7 @@ def interfaces(store: Path, captions: Path, videos: Path) -> list[dict[str, Any]
             )
             if copies == 1:
                 warm = plain_search_ms(Store(scratch / "store"), _QUERIES)
-                cold = 1000 * min(run([sys.executable, "-c", _PLAIN_COLD]).seconds for _ in range(2))
+                cold = 1000 * min(run([sys.executable, "-c", PLAIN_COLD]).seconds for _ in range(2))
                 baselines = {("search", "Python"): warm, ("search", "HTTP"): warm, ("search", "CLI"): cold}
     usual, tenfold = measured
     return [

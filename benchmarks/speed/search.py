@@ -4,10 +4,12 @@ import http.client
 import json
 import shutil
 import subprocess
+import sys
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -15,8 +17,8 @@ from urllib.parse import urlencode
 import numpy as np
 
 from reelseek import Collection, SearchOptions
-from reelseek.benchmarks.processes import REELSEEK, median_ms, reelseek, scratch_folder, seconds_of, serving
-from reelseek.benchmarks.speed.collections import blend_into
+from reelseek.benchmarks.processes import REELSEEK, median_ms, reelseek, run, scratch_folder, seconds_of, serving
+from reelseek.benchmarks.speed.collections import blend_into, copy_features, join_hours_into
 from reelseek.core.arrays import slices, unit
 from reelseek.index.corpus import with_last_column
 from reelseek.index.layer import Layer
@@ -28,7 +30,9 @@ from reelseek.search.scorer import Scorer
 from reelseek.store.models import read_record
 from reelseek.store.store import Store
 
+PLAIN_COLD = "import open_clip as o; o.create_model('ViT-B-32-quickgelu', 'openai').encode_text(o.tokenize(['a dog']))"
 _QUERIES = 200
+_COLD_QUERIES = ("a dog catches a frisbee", "two people cook in a kitchen", "rain", "a red car at dusk", "tennis")
 
 
 class Client:
@@ -93,7 +97,8 @@ def search(
         if model:
             features, choice = list(read_record(source, model)["features"]), ["--model", model]
             shutil.copytree(source.model_folder(model), target.model_folder(model))
-        blend_into(target, source, features, videos)
+        if not target.feature_names():
+            blend_into(target, source, features, videos)
         built = reelseek("index", "--store", target.root, "--recall", recall, "--device", "cpu", *choice)
         searcher, options = Collection(target.root, device="cpu").searcher, SearchOptions(model=model)
         pipeline = searcher.text_pipeline(options)
@@ -183,4 +188,35 @@ def load(store: Path, captions: Path, videos: Path, clients: int = 32, seconds: 
     }
 
 
-COMMANDS = (search, second_stage, load)
+def cold(store: Path, features: str = "clip") -> dict[str, Any]:
+    """A whole `search` command beside a script that only loads open_clip and encodes the query; a server's memory."""
+    with scratch_folder() as scratch:
+        copy_features(Store(scratch, create=True), Store(store), features.split(","))
+        reelseek("search", "a first query, which builds the index", "--store", scratch)
+        seconds = np.median([reelseek("search", text, "--store", scratch).seconds for text in _COLD_QUERIES])
+        plain = min(run([sys.executable, "-c", PLAIN_COLD]).seconds for _ in range(2))
+        with serving(scratch) as (port, pid):
+            _, http_ms = _first_answers(port, _COLD_QUERIES)
+            memory = private_mb(pid)
+    return {
+        "seconds": seconds,
+        "plain_seconds": plain,
+        "ratio": plain / seconds,
+        "http_ms": http_ms,
+        "server_private_mb": memory,
+    }
+
+
+def hours(store: Path, videos: int = 1000, keep: Path | None = None) -> dict[str, Any]:
+    """Warm searches among VIDEOS one-hour videos, each joined from STORE's clips."""
+    with scratch_folder() as scratch:
+        target = Store(keep or scratch, create=True)
+        if not target.feature_names():
+            join_hours_into(target, Store(store), "clip", videos)
+        collection = Collection(target.root, device="cpu")
+        timings = {f"k_{k}_ms": median_ms(partial(collection.search, k=k), _COLD_QUERIES) for k in (10, 1000)}
+        command = reelseek("search", _COLD_QUERIES[0], "-k", 1000, "--store", target.root)
+    return {"videos": videos, **timings, "cold_k_1000_seconds": command.seconds}
+
+
+COMMANDS = (cold, hours, load, search, second_stage)
