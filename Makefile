@@ -8,7 +8,7 @@ demo: .venv/.installed
 	$(BIN)/reelseek demo
 
 test: .venv/.installed-dev
-	$(BIN)/python -m pytest
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest
 
 lint: .venv/.installed-dev .typed
 	$(BIN)/ruff check .

@@ -192,7 +192,8 @@ def cold(store: Path, features: str = "clip") -> dict[str, Any]:
     """A whole `search` command beside a script that only loads open_clip and encodes the query; a server's memory."""
     with scratch_folder() as scratch:
         copy_features(Store(scratch, create=True), Store(store), features.split(","))
-        reelseek("search", "a first query, which builds the index", "--store", scratch)
+        # The first search builds the index, and writes the bytecode that an installed package has.
+        reelseek("search", "a first query", "--store", scratch, environment={"PYTHONDONTWRITEBYTECODE": ""})
         seconds = np.median([reelseek("search", text, "--store", scratch).seconds for text in _COLD_QUERIES])
         plain = min(run([sys.executable, "-c", PLAIN_COLD]).seconds for _ in range(2))
         with serving(scratch) as (port, pid):

@@ -19,6 +19,7 @@ from reelseek.extract.encoders.library_text import LibraryText
 from reelseek.extract.encoders.pretrained import PortableText
 from reelseek.extract.encoders.spec import Spec
 from reelseek.extract.encoders.text_tower import DETAILS, GRAPH, TextTower
+from reelseek.extract.encoders.tokenizing import QuickTokenizer
 
 _PROBE_TEXTS = ("a dog catches a frisbee", "rain", "It's 9/11 <b>Café</b> &amp; co.", "A Camel", "猫 in a box " * 40)
 _LOWEST_COSINES = {"int8": 0.997, "float32": 0.99999}
@@ -56,6 +57,7 @@ def _write_tower(library: LibraryText, precision: str, folder: Path) -> bool:
     expected = library.encode_text(_PROBE_TEXTS)
     tokenizing = portable.tokenizing
     shutil.copyfile(hub_file(tokenizing.repository, tokenizing.file), folder / tokenizing.file)
+    QuickTokenizer(folder, tokenizing).write_whole_words()
     write_json(folder / DETAILS, {"weights": library.weights, "tokenizing": asdict(tokenizing)})
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         graphs = {name: Path(scratch, f"{name}.onnx") for name in ("exported", "float32", "int8")}

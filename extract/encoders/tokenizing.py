@@ -4,9 +4,14 @@ import html
 import string
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from reelseek.core.files import read_json, write_json
+
+_WHOLE_WORDS = "whole-words.json"
+_START, _END = "START", "END"
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 
@@ -31,9 +36,23 @@ class Tokenizing:
 
 class QuickTokenizer:
     def __init__(self, folder: Path, tokenizing: Tokenizing) -> None:
-        self._tokenizing = tokenizing
-        path = folder / tokenizing.file
-        self._split = _json_splitter(path) if path.suffix == ".json" else _sentencepiece_splitter(path)
+        self._tokenizing, self._path = tokenizing, folder / tokenizing.file
+        known = folder / _WHOLE_WORDS
+        self._whole_words: dict[str, int] = read_json(known) if known.exists() else {}
+
+    @cached_property
+    def _split(self) -> Callable[[str], list[int]]:
+        return _json_splitter(self._path) if self._path.suffix == ".json" else _sentencepiece_splitter(self._path)
+
+    def write_whole_words(self) -> None:
+        """Loading CLIP's tokenizer is a fifth of a cold search, yet most words are one token each. List those."""
+        if self._tokenizing.cleaning != "repair":
+            return
+        words = [token.removesuffix("</w>") for token in read_json(self._path)["model"]["vocab"]]
+        splits = {word: self._split(word) for word in words if word.isascii() and word.isalpha()}
+        start, end = self._split("")
+        whole = {word: ids[1] for word, ids in splits.items() if len(ids) == 3}
+        write_json(self._path.with_name(_WHOLE_WORDS), {_START: start, _END: end, **whole})
 
     def _cleaned(self, text: str) -> str:
         if self._tokenizing.cleaning == "as-typed":
@@ -50,7 +69,11 @@ class QuickTokenizer:
 
     def _uncut(self, text: str) -> list[int]:
         """Every token of the text, with its marks and without padding."""
-        return self._split(self._cleaned(text))
+        cleaned = self._cleaned(text)
+        words = [_START, *cleaned.lower().split(), _END]
+        if all(word in self._whole_words for word in words):
+            return [self._whole_words[word] for word in words]
+        return self._split(cleaned)
 
     def count(self, text: str) -> int:
         """How many tokens the text itself takes."""
