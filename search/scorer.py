@@ -19,7 +19,7 @@ from reelseek.search.text_vectors import TextSides, TextVectors
 from reelseek.store import segments as cut
 from reelseek.store.feature import Feature
 
-_EXCLUSION_WEIGHT = 1.25
+_EXCLUSION_WEIGHT = 1.5
 
 
 class Head(Protocol):
