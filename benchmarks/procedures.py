@@ -1,6 +1,7 @@
 """What users are told about real recordings: how many right attempts pass, and how many wrong ones slip."""
 
 import itertools
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,6 @@ import numpy as np
 
 from reelseek.benchmarks import procedure_sets as sets
 from reelseek.benchmarks.procedure_sets import Part, Recording, Step, Trial
-from reelseek.benchmarks.processes import seconds_of
 from reelseek.core.arrays import Array
 from reelseek.core.hardware import Hardware
 from reelseek.core.metrics import auc, edit_distance
@@ -190,7 +190,10 @@ def own_frames(data: Path, store: Path, part: Part = "held-out") -> list[Figures
 
 
 def procedure_speed(store: Path, steps: int = 40) -> Figures:
-    """Ten one-hour references and an attempt, constructed from the frames of STORE's first videos, one a step."""
+    """Ten one-hour references and an attempt, constructed from the frames of STORE's first videos, one a step.
+
+    Times are processor seconds, summed over threads.
+    """
     feature, random = frame_feature(Store(store)), np.random.default_rng(0)
     pools = [feature.entry(position).frames for position in feature.usable[:steps].tolist()]
 
@@ -200,17 +203,14 @@ def procedure_speed(store: Path, steps: int = 40) -> Figures:
         return sets.joined("hour", parts, 1)
 
     whole = list(range(len(pools)))
-    references, procedures = [hour(whole) for _ in range(10)], []
-    figures = {"steps": len(pools), "learn_seconds": seconds_of(lambda: procedures.append(_learnt(references, 10)))}
-    right, wrong = hour(whole).entry, hour([1, 0, *whole[2:-4], *whole[-3:]]).entry
-    verifier = open_verifier(Store(store), Hardware("cpu"))
-    entries = [right, *(each.entry for each in references)]
-    return figures | {
-        "right_seconds": seconds_of(lambda: judge(procedures[0], right)),
-        "two_faults_seconds": seconds_of(lambda: judge(procedures[0], wrong)),
-        "verdicts": f"{judge(procedures[0], right).verdict}, {judge(procedures[0], wrong).verdict}",
-        "ten_pairs_seconds": seconds_of(lambda: verifier.verdicts(entries, [(n, 0) for n in range(1, 11)])),
-    }
+    references, started = [hour(whole) for _ in range(10)], time.process_time()
+    procedure = _learnt(references, 10)
+    figures: Figures = {"steps": len(pools), "learning_seconds": time.process_time() - started}
+    for name, order in (("right", whole), ("two_faults", [1, 0, *whole[2:-4], *whole[-3:]])):
+        attempt, started = hour(order).entry, time.process_time()
+        figures[f"{name}_verdict"] = judge(procedure, attempt).summary
+        figures[f"{name}_seconds"] = time.process_time() - started
+    return figures
 
 
 COMMANDS = (handwash, captaincook, jigsaws, own_frames, procedure_speed)

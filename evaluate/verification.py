@@ -100,7 +100,7 @@ def kind_of(pair: Pair, steps: dict[str, list[str]]) -> str:
 def _outcomes(kinds: Array, answers: Array, length_gaps: Array) -> list[Outcomes]:
     """Where pairs tie in length, the baseline passes the share of them that it needs to."""
     right = kinds == "right"
-    passing = np.count_nonzero(answers[right] == "same")
+    passing = int(np.count_nonzero(answers[right] == "same"))
     limit = np.sort(length_gaps[right])[max(passing - 1, 0)]
     tied_share = (passing - np.sum(length_gaps[right] < limit)) / np.sum(length_gaps[right] == limit)
     by_length = np.where(length_gaps == limit, tied_share, length_gaps < limit)

@@ -1,4 +1,4 @@
-"""An attempt against one reference, step by step. The distance is at least the worst step's, so length cannot dilute it.
+"""An attempt against one reference, step by step. The worst step sets the distance, so length cannot dilute it.
 
 How much one reference can show depends on the footage. Where steps are clearly cut, they are paired one to one. Where
 the picture drifts, as in real work at one bench, two people's recordings differ about as much as two procedures do.

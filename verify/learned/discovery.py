@@ -14,10 +14,10 @@ from reelseek.verify.learned.takes import Take, labels_of, runs_of
 from reelseek.verify.learned.timing import timing_of
 from reelseek.verify.steps import best_cuts
 
-CUT_COST = 0.5
-ROUNDS = 2
+_CUT_COST = 0.5
+_ROUNDS = 2
 # Neighbours are one step unless, in a take that was left out, each one's rows favour it by this many nats.
-JOINED_BELOW = 2.5
+_JOINED_BELOW = 2.5
 _MOST_CELLS = 400
 _MOST_STEPS = 60
 # In a longer recording, a step must fill more rows to be worth its name.
@@ -34,7 +34,7 @@ def discovered(takes: Sequence[Take]) -> list[Array]:
     products = total @ total.T
     if len(takes) > 1:  # Only what two takes share counts, and not one take's own flicker.
         products -= sum(each @ each.T for each in aligned)
-    price = CUT_COST * max(products.diagonal().mean(), 1e-3) * max(len(total) / _CELLS_AT_CUT_COST, 1) ** 0.5
+    price = _CUT_COST * max(products.diagonal().mean(), 1e-3) * max(len(total) / _CELLS_AT_CUT_COST, 1) ** 0.5
     cuts = best_cuts(products, price)
     while len(cuts) - 1 > min(_MOST_STEPS, *map(len, takes)):
         price *= 1.3
@@ -53,7 +53,7 @@ def _joined_where_alike(takes: Sequence[Take], runs: list[Array]) -> list[Array]
             [looks.evidence(take.rows) for looks, take in zip(by_others, takes, strict=True)], runs
         )
         apart = np.minimum(margins.diagonal(1)[:-1], margins.diagonal(-1))
-        if steps <= 2 or apart.min() >= JOINED_BELOW:
+        if steps <= 2 or apart.min() >= _JOINED_BELOW:
             return runs
         first = apart.argmin()
         renumbered = np.r_[: first + 1, first : steps - 1]
@@ -75,14 +75,14 @@ def carried_over(takes: Sequence[Take], marked: dict[int, Array], steps: int, *,
     open_takes = [number for number in range(len(takes)) if number not in marked]
     order = order_of([each["step"].tolist() for each in marked.values()])
     readings = {number: tuple(order.slots_of(place)) for place, number in enumerate(marked)}
-    for round_number in range(ROUNDS + 1 if open_takes else 0):
+    for round_number in range(_ROUNDS + 1 if open_takes else 0):
         labels = [labels_of(own, len(takes[number]), steps) for number, own in runs.items()]
         looks, held_out = fit_looks([takes[number].rows for number in runs], labels, steps)
         by_others: dict[int, Looks] = dict(zip(runs, held_out, strict=True))
         timing = timing_of(list(runs.values()), [len(takes[number]) for number in runs], steps)
         for number in open_takes if fixed or not round_number else range(len(takes)):
             lattice = Lattice(by_others.get(number, looks).evidence(takes[number].rows), timing)
-            if number not in readings or round_number == ROUNDS:
+            if number not in readings or round_number == _ROUNDS:
                 found = read(lattice, order)
                 readings[number] = found.readings[found.best(found.complete)]
             sequence = steps_in(readings[number], order)

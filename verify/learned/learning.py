@@ -24,23 +24,23 @@ from reelseek.verify.learned.timing import timing_of
 from reelseek.verify.stills import Stills
 from reelseek.verify.verdict import Span
 
-MOST_STEPS = 100
-MOST_REFERENCES = 50
+_MOST_STEPS = 100
+_MOST_REFERENCES = 50
 # In log-odds of a fault. The limits lie this far above those of the usual reference, within bounds.
-PASS_MARGIN, FAIL_MARGIN = 1.5, 3.0
+_PASS_MARGIN, _FAIL_MARGIN = 1.5, 3.0
 # Takes whose steps were found from one another agree better than a new take will.
-FAIL_MARGIN_UNMARKED = 4.5
-PASSES_TO_AT_LEAST, PASSES_TO_AT_MOST = -1.5, 1.0
-FAILS_FROM = 1.0
+_FAIL_MARGIN_UNMARKED = 4.5
+_PASSES_TO_AT_LEAST, _PASSES_TO_AT_MOST = -1.5, 1.0
+_FAILS_FROM = 1.0
 # One reference cannot show how good takes differ. The more its own frames are confused, the plainer a fault must be.
-MARGIN_AN_ERROR_RATE = 15.0
+_MARGIN_AN_ERROR_RATE = 15.0
 # Two steps are told apart if a whole step's rows favour the right one by this many nats.
-TOLD_APART_FROM = 0.5
+_TOLD_APART_FROM = 0.5
 
 
 def check_count(references: int) -> None:
-    if not 1 <= references <= MOST_REFERENCES:
-        raise ReelseekError(f"A procedure takes 1 to {MOST_REFERENCES} references, not {references:,}.")
+    if not 1 <= references <= _MOST_REFERENCES:
+        raise ReelseekError(f"A procedure takes 1 to {_MOST_REFERENCES} references, not {references:,}.")
 
 
 def check_reference(entry: Entry) -> None:
@@ -110,8 +110,8 @@ def _each_once(references: Sequence[Entry], marks: Sequence[Mark]) -> tuple[list
 
 
 def _check_step_count(count: int) -> None:
-    if count > MOST_STEPS:
-        raise ReelseekError(f"A procedure has at most {MOST_STEPS} steps, not {count:,}. Join some.")
+    if count > _MOST_STEPS:
+        raise ReelseekError(f"A procedure has at most {_MOST_STEPS} steps, not {count:,}. Join some.")
 
 
 def _check_size(order: Order) -> None:
@@ -151,12 +151,16 @@ def _odds_left_out(number: int, evidence: Sequence[Array], runs: Sequence[Array]
 
 def _limits(odds: Sequence[float], order: Order, looks: Looks, strays_to: float, *, all_marked: bool) -> Limits:
     """From the references' own odds of a fault. A recording that shows nothing either way never passes."""
-    highest = min(PASSES_TO_AT_MOST, blind_odds(order) - 1)
+    highest = min(_PASSES_TO_AT_MOST, blind_odds(order) - 1)
     if not odds:
-        return Limits(min(PASSES_TO_AT_LEAST, highest), FAILS_FROM + MARGIN_AN_ERROR_RATE * looks.error_rate, strays_to)
+        return Limits(
+            min(_PASSES_TO_AT_LEAST, highest), _FAILS_FROM + _MARGIN_AN_ERROR_RATE * looks.error_rate, strays_to
+        )
     usual = float(np.median(odds))
-    passes_to = min(max(usual + PASS_MARGIN, PASSES_TO_AT_LEAST), highest)
-    return Limits(passes_to, max(usual + (FAIL_MARGIN if all_marked else FAIL_MARGIN_UNMARKED), FAILS_FROM), strays_to)
+    passes_to = min(max(usual + _PASS_MARGIN, _PASSES_TO_AT_LEAST), highest)
+    return Limits(
+        passes_to, max(usual + (_FAIL_MARGIN if all_marked else _FAIL_MARGIN_UNMARKED), _FAILS_FROM), strays_to
+    )
 
 
 def _scenes_of(entry: Entry, labels: Array) -> Array:
@@ -182,7 +186,7 @@ def _look_alikes(evidence: Sequence[Array], runs: Sequence[Array]) -> list[list[
     margins = margins_between(evidence, runs)
     margins[:, :-1] = np.minimum(margins[:, :-1], margins[:, :-1].T)
     return [
-        [other for other in np.argsort(own).tolist() if other != step and own[other] < TOLD_APART_FROM][:3]
+        [other for other in np.argsort(own).tolist() if other != step and own[other] < _TOLD_APART_FROM][:3]
         for step, own in enumerate(margins)
     ]
 

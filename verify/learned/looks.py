@@ -9,11 +9,11 @@ from scipy.special import log_softmax
 
 from reelseek.core.arrays import Array, groups_of
 
-RIDGE = 4.0
+_RIDGE = 4.0
 # The few rows of one step say little about how well it stands out, so that is drawn towards the mean of all steps.
-POOLING = 0.2
+_POOLING = 0.2
 # Beyond what neighbouring rows share, a whole take has habits of its own.
-TRUST = 0.5
+_TRUST = 0.5
 _STRAY_SHARES = 0.002, 0.05
 _HARMLESS_ERROR = 0.2
 _MOST_TRAINING_ROWS = 8000
@@ -59,7 +59,7 @@ def fit_looks(rows: Sequence[Array], labels: Sequence[Array], steps: int) -> tup
     scales, offsets = _as_likelihoods(held_out, targets)
     scores, shares = held_out * scales + offsets, np.maximum(targets.mean(0), 1e-3)
     sharpness = max(_SHARPNESSES, key=lambda each: np.sum(targets * log_softmax(each * scores + np.log(shares), 1)))
-    trust = TRUST * _independent_share(scores, targets)
+    trust = _TRUST * _independent_share(scores, targets)
     offsets = sharpness * offsets + np.log(shares)
     error_rate = float(np.mean(scores.argmax(1) != every_label))
     weights = [(sharpness * scales * each).astype(np.float32) for each in (whole, *partial)]
@@ -94,7 +94,7 @@ def _thinned(labels: Array, steps: int) -> Array:
 def _ridge(rows: Array, targets: Array) -> Array:
     """Solved among the rows or among their columns, whichever are fewer."""
     targets = targets - targets.mean(0)
-    penalty = RIDGE * np.eye(min(rows.shape), dtype=np.float32)
+    penalty = _RIDGE * np.eye(min(rows.shape), dtype=np.float32)
     if len(rows) < rows.shape[1]:
         return rows.T @ solve(rows @ rows.T + penalty, targets, assume_a="pos")
     return solve(rows.T @ rows + penalty, rows.T @ targets, assume_a="pos")
@@ -106,7 +106,7 @@ def _as_likelihoods(scores: Array, targets: Array) -> tuple[Array, Array]:
     inside = np.sum(scores * targets, 0) / np.maximum(targets.sum(0), 1)
     noise = np.maximum(outside, np.abs(inside) / 8) + 1e-6
     apart = np.maximum(inside / noise, 0)
-    apart[:-1] = (1 - POOLING) * apart[:-1] + POOLING * apart[:-1].mean()
+    apart[:-1] = (1 - _POOLING) * apart[:-1] + _POOLING * apart[:-1].mean()
     return apart / noise, -(apart**2) / 2
 
 

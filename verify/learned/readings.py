@@ -10,11 +10,11 @@ from reelseek.verify.learned.lattice import Lattice
 from reelseek.verify.learned.order import Order
 
 # What a reading must gain, in nats, to be preferred to one without the fault.
-MISSING_COST = 2.0
-MOVE_COST = 4.0
-REPEAT_COST = 7.0
-OPTIONAL_COST = 0.5
-EXCUSED_SHARE = 0.6
+_MISSING_COST = 2.0
+_MOVE_COST = 4.0
+_REPEAT_COST = 7.0
+_OPTIONAL_COST = 0.5
+_EXCUSED_SHARE = 0.6
 _MOST_EXPLORED = 40
 
 Reading = tuple[int, ...]
@@ -110,9 +110,9 @@ def _weighed(likelihoods: dict[Reading, float], order: Order) -> Readings:
         is_blamed = broken[owner, side] == blamed
         moved[owner[is_blamed], side[is_blamed]] = True
     excused = np.bincount(owner, order.firmness[early, late], count) <= order.leeway
-    costs = np.bincount(owner, (MOVE_COST + np.log(blamed)) / blamed, count) * np.where(excused, EXCUSED_SHARE, 1)
-    costs += MISSING_COST * missing.sum(1) + OPTIONAL_COST * (present & ~order.required).sum(1)
-    costs += REPEAT_COST * (np.array([len(reading) for reading in likelihoods]) - present.sum(1))
+    costs = np.bincount(owner, (_MOVE_COST + np.log(blamed)) / blamed, count) * np.where(excused, _EXCUSED_SHARE, 1)
+    costs += _MISSING_COST * missing.sum(1) + _OPTIONAL_COST * (present & ~order.required).sum(1)
+    costs += _REPEAT_COST * (np.array([len(reading) for reading in likelihoods]) - present.sum(1))
     costs[(missing & repeated).any(1)] = np.inf  # That is the step itself, out of order.
     scores = np.fromiter(likelihoods.values(), float) - costs
     return Readings(np.fromiter(likelihoods, object), scores, missing, moved, excused)
@@ -121,7 +121,7 @@ def _weighed(likelihoods: dict[Reading, float], order: Order) -> Readings:
 def blind_odds(order: Order) -> float:
     """Roughly the log-odds of a fault for a recording that shows nothing either way."""
     swaps = 2 * np.count_nonzero(order.precedes.diagonal(1))
-    return float(np.log(np.expm1(order.required.sum() * np.exp(-MISSING_COST) + swaps * np.exp(-MOVE_COST) + 1e-3)))
+    return float(np.log(np.expm1(order.required.sum() * np.exp(-_MISSING_COST) + swaps * np.exp(-_MOVE_COST) + 1e-3)))
 
 
 def fault_odds(found: Readings) -> float:

@@ -8,8 +8,8 @@ import numpy as np
 from reelseek.core.arrays import Array
 
 # How far a short recording is put down to a quick worker. The rest counts as a sign that something was left out.
-PACE_SHARE = 0.4
-LEAST_SPREAD = 0.35
+_PACE_SHARE = 0.4
+_LEAST_SPREAD = 0.35
 
 
 @dataclass(frozen=True)
@@ -30,21 +30,21 @@ class Timing:
     pause_chance: float
 
     def paced_for(self, rows: int) -> "Timing":
-        pace = PACE_SHARE * (np.log(rows) - self.whole)
+        pace = _PACE_SHARE * (np.log(rows) - self.whole)
         return replace(self, lengths=self.lengths + pace, pause_length=self.pause_length + pace)
 
 
 def timing_of(runs: Sequence[Array], rows: Sequence[int], steps: int) -> Timing:
     """From each reference's runs and number of rows."""
     wholes, joined = np.log(rows), np.concatenate(runs)
-    paces = np.repeat(PACE_SHARE * (wholes - wholes.mean()), [len(each) for each in runs])
+    paces = np.repeat(_PACE_SHARE * (wholes - wholes.mean()), [len(each) for each in runs])
     lengths = np.log(joined["stop"] - joined["first"]) - paces
     counts = np.bincount(joined["step"], minlength=steps)
     usual = np.full(steps, lengths.mean())
     np.divide(np.bincount(joined["step"], lengths, steps), counts, out=usual, where=counts > 0)
     # A new take strays from the references' mean by their own variance, and by the error of that mean.
     variance = np.sum((lengths - usual[joined["step"]]) ** 2) / max(len(joined) - np.count_nonzero(counts), 1)
-    spread = max(np.sqrt(variance * (1 + 1 / len(runs))), LEAST_SPREAD * (2 if len(runs) == 1 else 1))
+    spread = max(np.sqrt(variance * (1 + 1 / len(runs))), _LEAST_SPREAD * (2 if len(runs) == 1 else 1))
     gaps = np.concatenate([each["first"][1:] - each["stop"][:-1] for each in runs])
     pauses = gaps[gaps > 0]
     return Timing(
