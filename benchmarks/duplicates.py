@@ -11,7 +11,7 @@ from reelseek import Collection
 from reelseek.benchmarks.altered_copies import STRETCH_SECONDS
 from reelseek.benchmarks.processes import reelseek, scratch_folder
 from reelseek.core.arrays import unit
-from reelseek.core.files import read_json
+from reelseek.core.files import hash64, read_json
 from reelseek.store.store import Store
 
 _MOST_RELEASED_HOURS = 2
@@ -20,11 +20,12 @@ _MOST_RELEASED_HOURS = 2
 def duplicates(videos: Path, store: Path) -> list[dict[str, Any]]:
     """How many copies of each kind `duplicates` pairs with their source, and how many false pairs it lists.
 
-    STORE is VIDEOS extracted. A pair is false if its two videos come from different originals.
+    STORE is VIDEOS extracted. A pair is false if its two videos come from originals that are not the same file.
     """
     truth = {video["id"]: video for video in read_json(videos / "truth.json")}
+    origins = {name: hash64((videos / video.get("source", name)).read_bytes()) for name, video in truth.items()}
     listed = {frozenset((pair.first, pair.second)) for pair in Collection(store, device="cpu").duplicates()}
-    false = sorted(sorted(pair) for pair in listed if len({truth[name].get("source", name) for name in pair}) > 1)
+    false = sorted(sorted(pair) for pair in listed if len({origins[name] for name in pair}) > 1)
     found = defaultdict(list)
     for name, video in truth.items():
         if "source" in video:

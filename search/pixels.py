@@ -28,8 +28,9 @@ _MOST_BRIGHTER = 20.0
 _LARGEST_LOGO = 0.2
 _FEWEST_CELLS = 1.0
 _SPOT_CELLS = 3
-# On validation footage, copies scored 0.88 or more, and different recordings 0.61 at most.
-_SAME_CHANGE = 0.8
+# Nearly all copies score 0.97 or more. Two takes that open with the same swing of exposure have reached 0.82.
+_SAME_CHANGE = 0.9
+_MOST_CLASHING = 0.04
 
 
 class Finding(Enum):
@@ -177,7 +178,10 @@ def _judged(ones: Array, others: Array) -> tuple[Finding, float]:
     changing = excess / (excess + _CLEAR_CHANGE**2)
     alike = (1 - (missed - _NOISE**2 / 2).clip(0) / (own_energy + energy + 1e-6)).clip(0)
     changes_differ = changing.sum() >= _FEWEST_CELLS and np.average(alike, weights=changing) < _SAME_CHANGE
-    if changes_differ or other_look > max(_LARGEST_LOGO, changing.mean()):
+    # A logo hides changes, but adds none that clash with the other video's.
+    in_both = np.minimum(own_energy, energy) > _CLEAR_CHANGE**2
+    clashes = np.count_nonzero(in_both & (alike < 0.5)) > max(_MOST_CLASHING * in_both.sum(), _SPOT_CELLS)
+    if changes_differ or clashes or other_look > max(_LARGEST_LOGO, changing.mean()):
         return Finding.DIFFERENT, other_look
     # A clock or a blinking cursor changes alike in any two recordings, but only in one spot.
     busiest_spot = sliding_window_view(changing, (_SPOT_CELLS, _SPOT_CELLS)).sum((2, 3)).max()

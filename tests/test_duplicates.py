@@ -9,6 +9,8 @@ from PIL import Image
 from toy import COLOURS_FEATURE, colour_video, write
 
 from reelseek import Collection, Framing, ReelseekError
+from reelseek.search.pixels import Finding, compare
+from reelseek.search.small_frames import Stretch
 
 FPS = 8
 FEATURE = "tones=python:test_duplicates:Tones"
@@ -166,3 +168,14 @@ def test_a_shared_opening_does_not_make_imported_slides_duplicates(videos, put):
     put("f", {f"talk{n}": np.vstack([opening, np.tile(slide, (20, 1))]) for n, slide in enumerate(slides)})
     assert videos.duplicates() == []
     assert pairs(videos.duplicates(overlap=0.2)) == {("talk0", "talk1"): 0.2}
+
+
+def test_a_swing_of_colour_that_both_share_does_not_hide_what_differs():
+    swing = np.linspace(0, 0.6, 3 * FPS)[:, None, None, None]
+
+    def stretch(seed):
+        frames = blobs(0, (64, 64)) * (1 - swing) + blobs(1, (64, 64)) * swing
+        frames[:, 20:38, 20:38] = np.random.default_rng(seed).integers(0, 255, (len(frames), 1, 1, 3))
+        return Stretch(frames.astype(np.uint8), 1.0, 0.0)
+
+    assert [compare(stretch(1), stretch(seed)).finding for seed in (1, 2)] == [Finding.SAME, Finding.DIFFERENT]
