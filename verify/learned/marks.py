@@ -1,5 +1,6 @@
 """Steps as a user marks them on references."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -91,4 +92,4 @@ def marked_runs(marks: Sequence[Mark], references: Sequence[Entry]) -> tuple[lis
 
 
 def _plain(name: str) -> str:
-    return " ".join(name.casefold().split())
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
