@@ -91,7 +91,7 @@ def heads_on_real_sets(
 
     They train on the set's tuning part, whose pairs also choose their epoch, and are tested on its held-out part.
     """
-    feature, frames = frame_feature(Store(store)), {}
+    feature, frames = frame_feature(Store(store)), dict[str, Any]()
     videos, pairs = {}, {}
     for split, part in (("train", "tuning"), ("test", "held-out")):
         rows_of, pairs[split] = labelled_pairs(data, feature, cast(Part, part))
