@@ -17,7 +17,7 @@ from reelseek.core.arrays import Array, slices
 from reelseek.core.errors import ReelseekError, first_line
 from reelseek.core.files import PathLike
 from reelseek.core.hardware import Hardware
-from reelseek.core.names import StoredId, is_file
+from reelseek.core.names import is_file
 from reelseek.extract.encoders.spec import Spec
 from reelseek.extract.feature_settings import FeatureSettings, stored_sampling
 from reelseek.store.feature import Feature, Identity
@@ -27,8 +27,6 @@ from reelseek.store.store import Store, check_same_identity
 
 if TYPE_CHECKING:
     from reelseek.extract.encoders.loading import LoadedEncoder
-
-
 
 
 def settings_of(store: Store, feature: Feature) -> FeatureSettings:

@@ -42,8 +42,8 @@ def test_train_and_evaluate(cli, captioned):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["extract", "nowhere"], "No such file or folder: 'nowhere'"),
-        (["extract", "store"], "No videos in 'store'"),
+        (["extract", "nowhere"], "No such file or folder: '{here}/nowhere'"),
+        (["extract", "store"], "No videos in '{here}/store'"),
         (["extract", "videos", "--features", "clpi"], "Did you mean 'clip'?"),
         (["extract", "videos", "--fps", "0"], "--fps must be above 0"),
         (["search", " "], "The query is empty"),
@@ -54,8 +54,8 @@ def test_train_and_evaluate(cli, captioned):
         (["evaluate"], "Give one of --captions"),
     ],
 )
-def test_bad_input_is_one_line(cli, filled, arguments, message):
-    done = cli(*arguments, status=1)
+def test_bad_input_is_one_line(cli, filled, tmp_path, arguments, message):
+    done, message = cli(*arguments, status=1), message.format(here=tmp_path)
     assert (done.stdout, done.stderr.count("\n"), message in done.stderr) == ("", 1, True), done.stderr
 
 
