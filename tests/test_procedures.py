@@ -143,6 +143,14 @@ def test_steps_that_look_alike_are_named_and_never_ticked_on_trust(learn, check)
     assert not check("abde", twins).same
 
 
+def test_blurred_pictures_can_fail_an_attempt_but_blame_no_step(learn, check, monkeypatch):
+    learn(["abcde"] * 3)
+    monkeypatch.setattr("reelseek.verify.learned.statuses._BLURRED_FROM", 0)
+    verdict = check("abde")
+    assert (verdict.verdict, faults(verdict), verdict.differences) == ("different", {"c": "unsure"}, [])
+    assert verdict.summary.endswith("unsure: c; the pictures do not tell which step is at fault")
+
+
 def test_lengths_alone_pass_nothing(learn, check):
     invisible = dict.fromkeys("bcd", "a")
     learn(["abcdbcd"] * 3, looks=invisible)

@@ -109,11 +109,13 @@ class Verdict:
     def summary(self) -> str:
         if self.procedure is None:
             return f"{HEADLINES[self.verdict]}: distance {self.distance:.3f}, threshold {self.threshold:.3f}"
-        if all(step.status == "unsure" for step in self.steps):
+        if self.verdict == "unsure" and all(step.status == "unsure" for step in self.steps):
             return f"{HEADLINES[self.verdict]}: no step could be judged"
         done = sum(step.status == "done" for step in self.steps)
         parts = [f"{done} of {len(self.steps)} steps done"]
         for status in ("missing", "out_of_order", "unsure"):
             if names := [step.step for step in self.steps if step.status == status]:
                 parts.append(f"{status.replace('_', ' ')}: {abridge(names, 3)}")
+        if self.verdict == "different" and all(step.status in ("done", "unsure") for step in self.steps):
+            parts.append("the pictures do not tell which step is at fault")
         return f"{HEADLINES[self.verdict]}: {'; '.join(parts)}"

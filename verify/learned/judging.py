@@ -10,7 +10,7 @@ from reelseek.verify.doubts import doubt_about, doubt_if_frozen, require_frames
 from reelseek.verify.learned.lattice import Lattice
 from reelseek.verify.learned.procedure import Procedure
 from reelseek.verify.learned.readings import Reading, steps_in
-from reelseek.verify.learned.statuses import findings_of
+from reelseek.verify.learned.statuses import findings_of, is_blurred
 from reelseek.verify.learned.takes import row_ends, take_of
 from reelseek.verify.verdict import Answer, Difference, Doubt, Span, StepCheck, StepStatus, Verdict
 
@@ -57,7 +57,11 @@ def judge(procedure: Procedure, entry: Entry) -> Verdict:
         for slot, status in enumerate(statuses):
             if status == "missing" and places[slot][0] <= start and end <= places[slot][1]:
                 statuses[slot], doubt = "unsure", _HIDDEN
-    steps, answer = _checklist(procedure, statuses, reading, spans), _answer(statuses)
+    answer = _answer(statuses)
+    if is_blurred(procedure):
+        # That something is wrong can be told from such pictures, but seldom which step it is.
+        statuses = ["done" if status == "done" else "unsure" for status in statuses]
+    steps = _checklist(procedure, statuses, reading, spans)
     return Verdict(
         a=procedure.typical.video.id,
         b=entry.video.id,

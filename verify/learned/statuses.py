@@ -27,6 +27,10 @@ class Findings(NamedTuple):
     reading: Reading
 
 
+def is_blurred(procedure: Procedure) -> bool:
+    return procedure.looks.error_rate >= _BLURRED_FROM
+
+
 def findings_of(procedure: Procedure, lattice: Lattice) -> Findings:
     """Where something is wrong, the likeliest fault is stated, and so are any others that are nearly certain."""
     found, limits = read(lattice, procedure.order), procedure.limits
@@ -40,7 +44,7 @@ def findings_of(procedure: Procedure, lattice: Lattice) -> Findings:
     if odds <= limits.fails_from:  # A step that is only suspected keeps its place, for somebody to look at.
         return Findings(odds, statuses, suspicion, found.readings[right])
     faults = np.flatnonzero(found.missing[wrong] | found.moved[wrong])
-    stated_from = _STATED_FROM if procedure.looks.error_rate < _BLURRED_FROM else 1
+    stated_from = 1 if is_blurred(procedure) else _STATED_FROM
     for slot in faults[suspicion[faults] >= min(stated_from, suspicion[faults].max())]:
         statuses[slot] = "missing" if found.missing[wrong, slot] else "out_of_order"
     return Findings(odds, statuses, suspicion, found.readings[wrong])
