@@ -57,7 +57,7 @@ def read(path):
     return [cue[:3] for cue in TimedText.of(read_subtitle_file(path, ""))]
 
 
-@pytest.mark.parametrize("text", [SRT, VTT, ASS, SRT.replace(",", "."), f"\n\n{SRT}\n\n\n"])
+@pytest.mark.parametrize("text", [SRT, VTT, ASS, SRT.replace(",", "."), SRT.replace("é", "é\0"), f"\n\n{SRT}\n\n\n"])
 @pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")])
 def test_every_format_gives_the_same_cues_whatever_the_file_is_called(tmp_path, text, encoding, newline):
     (tmp_path / "a.srt").write_text(text, encoding, newline=newline)

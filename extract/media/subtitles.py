@@ -54,13 +54,13 @@ def read_subtitle_file(path: Path, track: str, tick: Callable[[], None] = lambda
         raise ReelseekError(f"'{path}' is not a regular file.")
     if path.stat().st_size > MAX_SUBTITLE_BYTES:
         raise ReelseekError(f"'{path}' is over the {MAX_SUBTITLE_BYTES >> 20} MiB limit for subtitles.")
-    text = read_text(path).strip()
+    text = read_text(path).replace("\0", "").strip()
     if not text:
         return []
     format = "webvtt" if text.startswith("WEBVTT") else "ass" if "\nDialogue:" in text else "srt"
     with av.open(io.BytesIO(f"{text}\n\n".encode()), "r", format=format) as container:
         [cues] = _read(container, {0: track}, 0, tick)
-    if not cues and format == "srt" and "-->" not in text:
+    if not cues and format == "srt":
         raise ReelseekError(f"'{path}' holds no subtitles in the SRT, WebVTT or ASS format.")
     return cues
 
