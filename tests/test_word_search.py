@@ -52,6 +52,7 @@ def test_queries_find_their_cues(put_text, find, videos):
         "which powers every living": [("cells", 3, 9)],
         "runs depth first searches": [("graphs", 0, 2)],
         "mitocondria which power": [("cells", 3, 6)],
+        "todday we look at the": [("cells", 0, 3)],
         '"we look for"': [("graphs", 60, 62)],
         "“look at” cycles": [("cells", 0, 3)],
         '"look we"': [],
@@ -137,7 +138,7 @@ def test_only_sure_words_displace_a_sure_picture():
     assert order("q", 1.0) == [said, first, second]
     assert order("q", 0.6) == [first, said, second]
     assert order("q", 0.2) == [first, second, third]
-    assert order("q", 0.3, weak=True) == [said, first, second]
+    assert order("q", 0.4, weak=True) == [said, first, second]
     assert order("q", 1.0, key=3) == [(3, 20, "said"), first, second]
     assert order("q", 0.2, key=1) == [first, second, third]
     assert order('"q"', 1.0) == [said]

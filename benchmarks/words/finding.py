@@ -62,8 +62,8 @@ def phrases(store: Path, material: Path, split: str = "test", count: int = 200) 
     for group, materials in _GROUPS.items():
         asked = phrases_of(read_known(material), materials, split, count)
         row: dict[str, Any] = {"material": group, "phrases": len(asked), "videos": len(videos)}
-        hits = [hit for hit in videos.search([phrase.text for phrase in asked]) if hit.rank == 1]
-        right = [(hit, phrase) for hit, phrase in zip(hits, asked, strict=True) if hit.video_id == phrase.video]
+        firsts = {hit.query: hit for hit in videos.search([phrase.text for phrase in asked]) if hit.rank == 1}
+        right = [(hit, phrase) for phrase in asked if (hit := firsts.get(phrase.text)) and hit.video_id == phrase.video]
         # Speech is judged by where the hit starts. A line that stays over several slides starts before the later ones.
         on_time = [
             hit
@@ -71,13 +71,11 @@ def phrases(store: Path, material: Path, split: str = "test", count: int = 200) 
             for latest in [max(hit.end_seconds, hit.start_seconds) if group == "real slides" else hit.start_seconds]
             if any(hit.start_seconds - _SLACK_SECONDS <= each <= latest + _SLACK_SECONDS for each in phrase.seconds)
         ]
-        by_pictures = videos.search([phrase.text for phrase in asked], within="pictures", k=1)
-        shares = {
-            "first": len(right),
-            "first_and_on_time": len(on_time),
-            "first_by_pictures_alone": sum(hit.video_id == p.video for hit, p in zip(by_pictures, asked, strict=True)),
-        }
-        rows.append(row | {name: 100 * number / len(asked) for name, number in shares.items()})
+        some = asked[::5]
+        by_pictures = zip(videos.search([phrase.text for phrase in some], within="pictures", k=1), some, strict=True)
+        row |= {"first": 100 * len(right) / len(asked), "first_and_on_time": 100 * len(on_time) / len(asked)}
+        row["first_by_pictures_alone"] = 100 * sum(hit.video_id == each.video for hit, each in by_pictures) / len(some)
+        rows.append(row)
     return rows
 
 

@@ -168,6 +168,7 @@ def long_recording(material: Path, hours: float = 3, model: str = "tiny", every:
         inputs = "-f", "lavfi", "-i", "color=s=64x48:r=1", "-i", material / "videos/read.mp4"
         mix = "[1:a]atrim=0:30,aresample=16000,apad[said];anoisesrc=r=16000:a=0.003[room];[said][room]amix"
         ffmpeg(*inputs, "-filter_complex", mix, "-map", "0:v", "-t", every, "-c:a", "flac", scratch / "piece.mkv")
+        _extracting(f"speech=whisper:{model}", scratch / "first")  # Converting the model must not count.
         for length in (hours / 10, hours):
             video, store = scratch / f"{length}.mkv", scratch / f"store-{length}"
             ffmpeg("-stream_loop", -1, "-i", scratch / "piece.mkv", "-t", 3600 * length, "-c", "copy", video)

@@ -14,13 +14,11 @@ from reelseek.core.files import checksum
 from reelseek.core.hardware import core_count
 from reelseek.extract.words.jobs import ScreenJob, TextJob
 from reelseek.extract.words.reader import Transcript
-from reelseek.extract.words.screen_changes import Change
+from reelseek.extract.words.screen_changes import LONGEST_SIDE, Change
 from reelseek.store.timed_text import Cue
 
 _MOST_LANES = 8
 _LOWEST_CONFIDENCE = 0.7
-_FINDING_SIDE = 960
-"""Lines are looked for at this size at most, and then read at the full one."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +89,7 @@ class ScreenReader:
             "Global.text_score": _LOWEST_CONFIDENCE,
             "Det.model_path": str(finder),
             "Det.limit_type": "max",
-            "Det.limit_side_len": _FINDING_SIDE,
+            "Det.limit_side_len": LONGEST_SIDE,
             "Rec.model_path": str(reader),
             "Rec.rec_batch_num": 1,
             "EngineConfig.onnxruntime.intra_op_num_threads": core_count() // self.lanes,

@@ -113,6 +113,8 @@ class _LayerSearch:
         elif len(distinct[0].terms) > 1:
             terms = dict.fromkeys(term for each in distinct for term in each.telling_terms)
             yield combined([phrase_query([term]) for term in terms], Occur.Should)
+            if halves := [phrase_query(half) for each in distinct for half in each.halves]:
+                yield combined(halves, Occur.Should)
 
     def _gather(self, query: Query, k: int) -> None:
         """A few videos may fill the list, so it is asked again without them for as long as that brings others."""

@@ -15,7 +15,7 @@ from reelseek.search.words.terms import quoted_phrases
 PICTURE_STRENGTH = 0.7
 """The best picture gives way only to words that are verbatim, or nearly."""
 
-_WEAK_PICTURE_STRENGTH = 0.2
+_WEAK_PICTURE_STRENGTH = 0.35
 SURE_WORDS = 0.5
 _AGREEMENT = 0.25
 """The share of its lesser worth that a hit keeps if both sides found it."""

@@ -21,7 +21,7 @@ _VERBATIM = (0.75, 0.85, 1.0)
 _INFLECTED = 0.98
 _TOGETHER = 0.6
 """The strength of all the terms that matter near each other, in any order."""
-_NEARLY = {0.65: 0.0, 0.9: 0.85}
+_NEARLY = {0.6: 0.0, 0.85: 0.85}
 """From the share of letters that agree to the strength of a phrase that was misheard or misread."""
 _SHORTEST_NEAR_PHRASE = 10
 _SPARE_TERMS = 12
@@ -58,6 +58,14 @@ class Wanted:
     def telling_terms(self) -> list[str]:
         distinct = list(dict.fromkeys(self.terms))
         return [term for term in distinct if term not in stop_terms(self.language)] or distinct
+
+    @property
+    def halves(self) -> list[list[str]]:
+        """If the store has some term nowhere, it may have been misheard, and the rest of the phrase leads there."""
+        length = len(self.terms) // 2 + 1
+        if length >= len(self.terms) or all(map(self._passages_with, self.telling_terms)):
+            return []
+        return [self.terms[:length], self.terms[-length:]]
 
     @cached_property
     def _weights(self) -> dict[str, float]:
