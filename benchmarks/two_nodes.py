@@ -71,8 +71,9 @@ def extract_on_two_nodes(store: Path, videos: Path, feature: str, *, kill: bool)
     with _two_nodes(settings) as (address, second), ThreadPoolExecutor(1) as pool:
         arguments = ("extract", videos, "--features", feature, "--store", store, "--ray", address, "--device", "cpu")
         driver, killed_at = pool.submit(reelseek, *arguments, environment=settings), 0
-        while kill and not driver.done() and not (killed_at := stored_count(store)):
+        while kill and not killed_at and not driver.done():
             time.sleep(0.05)
+            killed_at = stored_count(store)
         if kill:
             os.killpg(second.pid, signal.SIGKILL)
         return driver.result().json, killed_at

@@ -60,7 +60,7 @@ class TextSearch:
 
             moments = fused(wish.steps[0], moments, matches, self.options.k, every=self.options.all_moments)
         if not moments:
-            notes.append("Nothing matches.")
+            notes.append("Nothing matches." + (" --then needs videos with stored frames." if self.options.then else ""))
         elif all(moment.weak for moment in moments):
             notes.append("Nothing matches well. These are only the nearest.")
         return moments, notes

@@ -159,7 +159,8 @@ def load(store: Path, captions: Path, videos: Path, clients: int = 32, seconds: 
 
         def ask(number: int) -> list[tuple[float, str]]:
             client, random, outcomes = Client(port), np.random.default_rng(number), []
-            while (started := time.monotonic()) < deadline:
+            while time.monotonic() < deadline:
+                started = time.monotonic()
                 try:
                     text = texts[random.integers(len(texts))]
                     old = _blended(client.search(text))

@@ -12,6 +12,7 @@ from reelseek.core.names import StoredId
 from reelseek.search.curves import curve_of
 from reelseek.search.hits import Hit, Hits
 from reelseek.search.options import LONGEST_QUERY, SearchOptions, as_texts
+from reelseek.search.wishes import Wish
 from reelseek.server.uploads import saved
 from reelseek.server.video_routes import VideoId, entry_of
 from reelseek.store.shard import key_of
@@ -99,7 +100,8 @@ def search_routes(videos: Collection, model: str | None) -> APIRouter:
     def match(id: VideoId, q: Text) -> Match:
         """How well each moment of a video matches a query, and each feature's weight under a LAFF model."""
         scorer, key = searcher.text_pipeline(SearchOptions(model=model)).corpus, key_of(stored(id))
-        seconds, scores = curve_of(scorer, scorer.encode(as_texts(q))[0], key)
+        wanted, *unwanted = scorer.encode(Wish.of(as_texts(q)[0], SearchOptions()).texts)
+        seconds, scores = curve_of(scorer, scorer.without(wanted, unwanted), key)
         cells = np.arange(0, len(seconds), len(seconds) // _MOST_STRIP_CELLS + 1)
         peaks = np.maximum.reduceat(scores, cells).tolist() if len(cells) else []
         if model is None:
