@@ -75,7 +75,8 @@ def sources_among(corpus: StoredCorpus, query: Query, example: Entry, moments: l
     sources, frames, in_vain = [], SmallFrames(), 0
     for moment, entry, placement in suspects[:_MOST_READ]:
         shared = shared_by(placement, _files(corpus.store, query, example, entry), frames, _LEAST_OVERLAP)
-        if shared.overlap >= _LEAST_OVERLAP:
+        # Any stretch of a still scene fits a moment that was picked from it, so there the whole scene is the hit.
+        if shared.overlap >= _LEAST_OVERLAP and (shared.is_certain or math.isinf(query.own_span[1])):
             score = 1 - (1 - moment.score) / _SOURCE_LEAD if shared.is_certain else moment.score
             sources.append(Moment(moment.key, max(start + shared.shift_seconds, 0), end + shared.shift_seconds, score))
             continue
