@@ -9,7 +9,7 @@ from reelseek.extract.media.reading import open_source
 from reelseek.extract.sampling import Sampling
 from reelseek.extract.sources import content_fingerprint
 from reelseek.store.feature import Feature
-from reelseek.store.shard import Entry
+from reelseek.store.shard import Entry, Video
 from reelseek.store.store import Store
 
 
@@ -28,11 +28,17 @@ def holdings_of(store: Store, video_id: str) -> list[tuple[Entry, Feature]]:
 
 def original_of(store: Store, video_id: str) -> Footage:
     entry, feature = holdings_of(store, video_id)[0]
-    video, path = entry.video, Path(entry.video.path)
+    folder_fps = feature.identity.sampling.get("folder_fps", Sampling.folder_fps)
+    footage = Footage(file_of(entry.video), folder_fps, entry.duration_seconds)
+    return footage if footage.duration_seconds else measured(footage)
+
+
+def file_of(video: Video) -> Path:
+    path = Path(video.path)
     if not video.path:
-        raise Unavailable(f"'{video_id}' was imported as vectors, without a file.")
+        raise Unavailable(f"'{video.id}' was imported as vectors, without a file.")
     if not video.fingerprint:
-        raise Unavailable(f"Nothing ties '{path}' to the vectors of '{video_id}'. Import them again, or extract it.")
+        raise Unavailable(f"Nothing ties '{path}' to the vectors of '{video.id}'. Import them again, or extract it.")
     try:
         status = path.stat()
         matches = _fingerprint(path, (status.st_ino, status.st_size, status.st_ctime_ns)) == video.fingerprint
@@ -41,8 +47,7 @@ def original_of(store: Store, video_id: str) -> Footage:
         raise Unavailable(f"Cannot open '{path}': {error.strerror}. {remedy}") from error
     if not matches:
         raise Unavailable(f"'{path}' has changed since it was extracted. Run reelseek extract on it again.")
-    footage = Footage(path, feature.identity.sampling.get("folder_fps", Sampling.folder_fps), entry.duration_seconds)
-    return footage if footage.duration_seconds else measured(footage)
+    return path
 
 
 @lru_cache(64)

@@ -3,8 +3,6 @@
 import base64
 import io
 from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from reelseek.core.errors import ReelseekError
@@ -31,22 +29,13 @@ class Stills:
         sampling = feature.identity.sampling if feature is not None else {}
         return cls(entry.video, entry.duration_seconds, sampling.get("folder_fps", Sampling.folder_fps))
 
-    @cached_property
-    def _file(self) -> Path | None:
-        """A store can name any path, so a file is shown only if it holds what was extracted."""
-        from reelseek.extract.sources import content_fingerprint
-
-        path = Path(self.video.path)
-        if not (self.video.path and self.video.fingerprint and (path.is_file() or path.is_dir())):
-            return None
-        return path if content_fingerprint(path) == self.video.fingerprint else None
-
     def picture(self, seconds: float) -> "Image.Image | None":
         """``None`` where the file is gone, changed or unreadable. A verdict stands without pictures."""
         from reelseek.extract.media.preview import thumbnail
+        from reelseek.extract.originals import file_of
 
         try:
-            return thumbnail(self._file, seconds, _HEIGHT, self.folder_fps) if self._file else None
+            return thumbnail(file_of(self.video), seconds, _HEIGHT, self.folder_fps)
         except (ReelseekError, OSError):
             return None
 
