@@ -121,7 +121,8 @@ def handwash(store: Path, part: Part = "held-out") -> list[Figures]:
     for uneven in (False, True):
         three, one = (sets.handwash(feature, part, count, uneven=uneven) for count in (3, 1))
         methods = {label: with_procedures(three, marked) for label, marked in _MARKINGS.items()}
-        methods |= {"one marked": with_procedures(one, 1), "one, no procedure": with_one_reference(one, opened)}
+        methods |= {"one marked": with_procedures(one, 1), "one, no marks": with_procedures(one, 0)}
+        methods["one, no procedure"] = with_one_reference(one, opened)
         rows += [{"references": label, "uneven": uneven, **figures} for label, figures in methods.items()]
     return rows
 

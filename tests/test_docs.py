@@ -44,6 +44,8 @@ def workspace(tmp_path, monkeypatch):
         colour_video(tmp_path / "Videos" / "trips" / f"{name}.mp4", *order)
     for name, order in zip(("reference", "attempt", "another"), orders, strict=False):
         colour_video(tmp_path / f"{name}.mp4", *order)
+    for number in (1, 2, 3):
+        colour_video(tmp_path / f"take{number}.mp4", *orders[0])
     Image.fromarray(flat("red")).save("photo.jpg")
     np.savez("cnn.npz", ids=list(takes), features=np.eye(len(takes)))
     Path("queries.txt").write_text("\n".join(f"red thing {number}" for number in range(60)))
