@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := core store extract index search train fusion verify evaluate benchmarks
 
-.PHONY: demo test lint format check
+.PHONY: demo test test-slow lint format check
 
 demo: .venv/.installed
 	$(BIN)/reelseek demo
 
 test: .venv/.installed-dev
-	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -m "not slow"
+
+test-slow: .venv/.installed-dev
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -m slow
 
 lint: .venv/.installed-dev .typed
 	$(BIN)/ruff check .
@@ -20,7 +23,7 @@ format: .venv/.installed-dev
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
-check: lint test
+check: lint test test-slow
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

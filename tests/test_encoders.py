@@ -81,6 +81,7 @@ def test_int8_without_vnni_uses_over_seven_bits_and_never_overflows():
 
 
 @pytest.mark.parametrize("name", ["r2plus1d", "r3d", "mc3", "s3d", "swin3d"])
+@pytest.mark.slow
 def test_video_networks_match_torchvision_under_seeded_weights(tmp_path, footage, name, caplog):
     from torchvision.models import get_model
 

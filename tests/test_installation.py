@@ -50,6 +50,7 @@ def plain_packages(tmp_path_factory):
 
 
 @pytest.mark.parametrize("kind", ["wheel", "git"])
+@pytest.mark.slow
 def test_the_two_commands_work_when_installed(tmp_path, folder, plain_packages, kind):
     source, pip = tmp_path / "source", [sys.executable, "-m", "pip"]
     for package in PROJECT["tool"]["setuptools"]["package-dir"].values():

@@ -114,6 +114,7 @@ def test_steps_may_repeat_or_be_optional(learn, check):
     assert [step.status for step in check("abcd").steps] == ["done", "done", "done", "missing", "done"]
 
 
+@pytest.mark.slow
 def test_one_fault_among_forty_steps_and_many_among_few(learn, check):
     steps = [f"s{n}" for n in range(40)]
     learn([steps] * 3)

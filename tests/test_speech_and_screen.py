@@ -168,6 +168,7 @@ def test_an_interrupted_video_goes_on_from_what_was_saved(videos, lecture, monke
     assert not list(videos.path.rglob("unfinished/*"))
 
 
+@pytest.mark.slow
 def test_subtitles_are_read_on_ray(videos, folder, cli):
     pytest.importorskip("ray")
     (folder / "b.srt").write_text("1\n00:00:00,000 --> 00:00:01,000\nwritten\n")

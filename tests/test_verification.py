@@ -225,6 +225,7 @@ def filmed(videos, tmp_path):
     return tmp_path / "table.csv"
 
 
+@pytest.mark.slow
 def test_end_to_end_cat_under_torchrun(videos, filmed, torchrun, tmp_path):
     options = "--end-to-end", "--backbone=resnet10t@random", "--size=32x32", "--epochs=1", "--without=encoder"
     assert torchrun("train", "--procedures", filmed, "--name=m", *options)["epochs"] == 1
