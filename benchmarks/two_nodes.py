@@ -14,9 +14,9 @@ from typing import Any
 
 from reelseek.benchmarks.processes import free_port, reelseek, scratch_folder
 from reelseek.benchmarks.robustness import largest_difference, stored_count
+from reelseek.core.cluster import PRIVATE_RAY
 from reelseek.core.errors import ReelseekError
 from reelseek.core.hardware import core_count
-from reelseek.extract.ray_environment import PRIVATE_RAY
 from reelseek.store.store import Store
 
 

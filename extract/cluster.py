@@ -4,20 +4,20 @@ import contextlib
 import os
 import sys
 from collections import Counter, deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from reelseek.core.cluster import Connection, plain
 from reelseek.core.errors import ReelseekError, first_line
-from reelseek.core.hardware import Hardware, core_count
+from reelseek.core.hardware import Hardware
 from reelseek.extract.encoders.trust import trust_encoder
 from reelseek.extract.extractors import Extractors
 from reelseek.extract.feature_settings import FeatureSettings
 from reelseek.extract.outcome import Outcome
 from reelseek.extract.pipeline import OnProgress
 from reelseek.extract.planning import Work
-from reelseek.extract.ray_environment import PRIVATE_RAY
 from reelseek.store.store import Store
 
 _MOST_VIDEOS_A_TASK = 256
@@ -64,35 +64,6 @@ class _Worker:
     task: int | None = None
 
 
-@contextlib.contextmanager
-def _environment(variables: Mapping[str, str]) -> Iterator[None]:
-    """Set some variables for the processes started meanwhile, and then put back what was there."""
-    before = {name: os.environ[name] for name in variables if name in os.environ}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name in variables:
-            os.environ.pop(name, None)
-        os.environ.update(before)
-
-
-def _connect(address: str) -> tuple[Any, bool]:
-    """Ray, and whether this call connected it."""
-    try:
-        import ray
-    except ImportError as error:
-        raise ReelseekError("--ray needs Ray. Install reelseek with its [ray] extra.") from error
-    if ray.is_initialized():
-        return ray, False
-    here = {"include_dashboard": False, "num_cpus": core_count(), "object_store_memory": 128 << 20}
-    try:
-        ray.init(address, logging_level="ERROR", log_to_driver=False, **(here if address == "local" else {}))
-    except (ConnectionError, ValueError) as error:
-        raise ReelseekError(f"Cannot reach Ray at '{address}': {first_line(error)}") from error
-    return ray, True
-
-
 class Cluster:
     """Connects to Ray at ``address``, or starts it here for ``local``, and waits for the first actor."""
 
@@ -101,8 +72,8 @@ class Cluster:
             raise ReelseekError("--ray runs on CPUs and NVIDIA GPUs, not on --device mps.")
         for settings in features:
             settings.spec.located(store.root)  # Refuses what this user has not named, before any node loads it.
-        with _environment(PRIVATE_RAY if address == "local" else {"RAY_USAGE_STATS_ENABLED": "0"}):
-            self._ray, self._owned = _connect(address)
+        self._connection = Connection(address)
+        self._ray = self._connection.ray
         self._setup = (
             store.root,
             features,
@@ -115,21 +86,21 @@ class Cluster:
             self._ray.get(self._ray.wait(list(self._running))[0])
         except BaseException as error:
             self._close()
-            raise _plain(error) from None
+            raise plain(error) from None
         self._revisions = {settings.name: store.feature(settings.name).last_revision for settings in features}
 
     def _actor_shapes(self, hardware: Hardware) -> Iterator[tuple[int, int]]:
         """The cores and GPUs of each actor."""
-        nodes = [node["Resources"] for node in self._ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
-        gpu_nodes = [node for node in nodes if node.get("GPU") and hardware.device != "cpu"]
+        nodes = self._connection.nodes()
+        gpu_nodes = [node for node in nodes if node.gpus and hardware.device != "cpu"]
         if not nodes or (hardware.device.startswith("cuda") and not gpu_nodes):
             raise ReelseekError(f"The Ray cluster has no {'GPU' if nodes else 'CPU'} to run on.")
         for node in gpu_nodes or nodes:
-            cores, gpus = int(node["CPU"]), int(node["GPU"]) if gpu_nodes else 0
+            cores, gpus = node.cores, node.gpus if gpu_nodes else 0
             if gpus:
                 yield from [(max(cores // gpus, 1), 1)] * gpus
             else:
-                yield max(cores, 1), 0
+                yield cores, 0
 
     def _start_actor(self, shape: tuple[int, int]) -> None:
         cores, gpus = shape
@@ -159,7 +130,7 @@ class Cluster:
             try:
                 result = ray.get(ready[0])
             except ray.exceptions.RayTaskError as error:
-                raise _plain(error) from error
+                raise plain(error) from error
             except ray.exceptions.RayError as error:
                 # An actor that is only out of reach may live on, holding the cores that its successor needs.
                 ray.kill(worker.actor)
@@ -181,8 +152,7 @@ class Cluster:
 
     def _close(self) -> None:
         self._running.clear()
-        if self._owned:
-            self._ray.shutdown()
+        self._connection.close()
 
 
 def _tasks(work: Sequence[Work], actors: int) -> Iterator[Sequence[Work]]:
@@ -192,9 +162,3 @@ def _tasks(work: Sequence[Work], actors: int) -> Iterator[Sequence[Work]]:
         size = min(max((len(work) - start) // (2 * actors), min(8, len(work) // actors), 1), _MOST_VIDEOS_A_TASK)
         yield work[start : start + size]
         start += size
-
-
-def _plain(error: BaseException) -> BaseException:
-    """A worker's own error, without Ray's wrapping."""
-    cause = getattr(error, "cause", None)
-    return cause if isinstance(cause, ReelseekError | OSError) else error
