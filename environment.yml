@@ -12,6 +12,7 @@ dependencies:
   - pip
   - pip:
       - av>=19
+      - botocore>=1.35
       - ctranslate2>=4.6
       - faiss-gpu>=1.15
       - fastapi>=0.115.3
@@ -24,6 +25,7 @@ dependencies:
       - jinja2>=3.1
       - matplotlib>=3.10
       - numpy>=2
+      - obstore>=0.12
       - onnx>=1.18
       - onnxruntime>=1.23
       - onnxscript>=0.5
