@@ -1,15 +1,24 @@
 """torchvision's Kinetics video models. The feature is what the classifier would see."""
 
+import re
+
 from torch import nn
 from torchvision import models
 
-from reelseek.core.errors import unknown
+from reelseek.core.errors import ReelseekError, unknown
 from reelseek.extract.encoders.hub import fetch
 from reelseek.extract.encoders.pretrained import Pretrained, load_weights_file
 from reelseek.extract.encoders.spec import Spec
 from reelseek.extract.sampling import Framing
 
-_TRAINED_FPS = 15
+
+def clip_sampling(name: str) -> tuple[int, float]:
+    """The frames in a clip and their rate, with which the weights were evaluated. Only their description has these."""
+    described = models.get_model_weights(name).DEFAULT.meta["_docs"]
+    frames, fps = (re.search(rf"`{setting}=([\d.]+)`", described) for setting in ("clip_len", "frame_rate"))
+    if not (frames and fps):
+        raise ReelseekError(f"This torchvision does not say how '{name}' samples its clips.")
+    return int(frames[1]), float(fps[1])
 
 
 def load(spec: Spec) -> Pretrained:
@@ -24,10 +33,10 @@ def load(spec: Spec) -> Pretrained:
         model = fetch(name, lambda: models.get_model(name, weights=weights))
     setattr(model, next(head for head in ("fc", "head", "classifier") if hasattr(model, head)), nn.Identity())
     transform = weights.transforms()
-    frames = 32 if name.startswith("swin3d") else 16
+    frames, fps = clip_sampling(name)
     resize = tuple(transform.resize_size) if len(transform.resize_size) == 2 else transform.resize_size[0]
     height, width = transform.crop_size
     framing = Framing(
-        height, width, resize, "bilinear-aliased", clip_frames=frames, clip_seconds=round(frames / _TRAINED_FPS, 3)
+        height, width, resize, "bilinear-aliased", clip_frames=frames, clip_seconds=round(frames / fps, 3)
     )
     return Pretrained(model, framing, transform.mean, transform.std, lambda clips: model(clips.transpose(1, 2)))
