@@ -1,4 +1,4 @@
-"""The retrieval figures in the docs: untrained ablations, long videos, short queries, and the table of heads."""
+"""The retrieval figures in the docs: untrained ablations, short queries, and the table of heads."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -7,20 +7,15 @@ from typing import Any
 import numpy as np
 
 from reelseek import Collection, Data, SearchOptions
-from reelseek.benchmarks.joined_videos import whole_clips, write_joined
-from reelseek.benchmarks.processes import scratch_folder
 from reelseek.benchmarks.retrieval_suite import recalls
-from reelseek.core.arrays import unit
 from reelseek.core.words import STOP_WORDS
 from reelseek.evaluate.datasets import load_dataset
-from reelseek.evaluate.moments import iou, scores_of
 from reelseek.evaluate.retrieval import caption_scores, choose_bank, in_split, score
 from reelseek.fusion.captions import CaptionSet, read_captions
 from reelseek.fusion.words import words_of
 from reelseek.search.scorer import PLAIN
 from reelseek.store.store import Store
 from reelseek.train.options import RETRIEVAL_HEADS, TrainOptions
-from reelseek.verify.procedures import read_procedures
 
 
 def ablation(
@@ -50,43 +45,10 @@ def ablation(
     return rows
 
 
-def fidelity(store: Path, captions: Path, feature: str = "clip") -> dict[str, Any]:
-    """How far the tuned path moves vectors and plain R@1. STORE is one that `extraction --keep` made."""
-    opened, listed, names = Store(store), read_captions(captions), (feature, f"{feature}-float32")
-    reports = [
-        Collection(store, device="cpu").evaluate(Data(captions=captions), split="all", plain=True, features=name)
-        for name in names
-    ]
-    tuned, reference = (report.text_to_video.r1 for report in reports)
-    ours, theirs = map(opened.feature, names)
-    cosines = np.concatenate([np.sum(unit(ours.frames(n)[0]) * unit(theirs.frames(n)[0]), 1) for n in range(len(ours))])
-    gate = {"frames": len(cosines), "mean_cosine": float(cosines.mean()), "worst_cosine": float(cosines.min())}
-    return gate | {"captions": len(listed), "r1": tuned, "float32_r1": reference, "shift": tuned - reference}
-
-
-def long_videos(store: Path, annotations: Path, count: int = 20, features: str = "clip") -> dict[str, Any]:
-    """How well the first hit fits the right clip, with the 1k-A videos' frames joined into COUNT long videos."""
-    sources = [Store(store).feature(name) for name in features.split(",")]
-    test = [caption for caption in load_dataset("msrvtt-1ka", annotations) if caption.split == "test"]
-    clips = whole_clips(sources[0], [caption.video for caption in test])
-    groups = np.array_split(np.random.default_rng(0).permutation(len(test)), count)
-    with scratch_folder() as scratch:
-        places = write_joined(scratch, sources, {f"long{n}": [clips[m] for m in ms] for n, ms in enumerate(groups)})
-        hits = Collection(scratch, device="cpu").search([caption.text for caption in test], k=1)
-    spans = np.array([(hit.start_seconds, hit.end_seconds) for hit in hits])
-    right = [places.get((hit.video_id, clip), (-2, -1)) for hit, clip in zip(hits, clips, strict=True)]
-    ious = iou(spans, np.array(right))
-    overlaps, median = 100 * float(np.mean(ious > 0)), float(np.median(np.ptp(spans, axis=1)))
-    return {"first_hit_overlaps_percent": overlaps, "median_span_seconds": median, **vars(scores_of(ious))}
-
-
-def short_queries(
-    store: Path, captions: Path, procedures: Path, procedure_store: Path, features: str = "clip"
-) -> list[dict[str, Any]]:
+def short_queries(store: Path, captions: Path, features: str = "") -> list[dict[str, Any]]:
     """Plain against default scoring, as mAP, on queries unlike the captions that settings were chosen on.
 
-    Words: a test video is relevant to a word, or two in a row, that at least 4 of its 20 captions use.
-    Actions: a video of PROCEDURES is relevant to each UCF101 action, such as "baby crawling", among its steps.
+    A test video is relevant to a word, or two in a row, that at least 4 of its 20 captions use.
     """
     uses: dict[str, dict[str, int]] = {}
     for caption in in_split(Store(store), read_captions(captions), "test", None):
@@ -97,29 +59,16 @@ def short_queries(
             uses[phrase][caption.video] += 1
     relevant = {phrase: [video for video, count in counts.items() if count >= 4] for phrase, counts in uses.items()}
     gallery = sorted({video for counts in uses.values() for video in counts})
-    tasks = {
-        f"{size} word": (store, gallery, {p: v for p, v in relevant.items() if v and len(p.split()) == size})
-        for size in (1, 2)
-    }
-    steps, actions = read_procedures(procedures), dict[str, list[str]]()
-    labelled = [video for members in steps.videos.values() for video in members]
-    for video in labelled:
-        for step in steps.steps[video.label]:
-            actions.setdefault("".join(f" {c.lower()}" if c.isupper() else c for c in step).strip(), []).append(
-                video.video
-            )
-    tasks["UCF101 actions"] = procedure_store, [video.video for video in labelled], actions
-    rows = []
-    for label, (path, videos, answers) in tasks.items():
-        row: dict[str, Any] = {"queries": label, "count": len(answers)}
+    searcher, rows = Collection(store, device="cpu").searcher, []
+    for size in (1, 2):
+        answers = {phrase: videos for phrase, videos in relevant.items() if videos and len(phrase.split()) == size}
+        row: dict[str, Any] = {"words": size, "queries": len(answers)}
         for method in ("plain", "default"):
-            scorer = Collection(path, device="cpu").searcher.scorer(
-                SearchOptions(plain=method == "plain", features=features)
-            )
+            scorer = searcher.scorer(SearchOptions(plain=method == "plain", features=features))
             first = next(iter(scorer.features.values()))
-            scores = caption_scores(scorer, list(answers), first.keys[first.locate(videos)])
+            scores = caption_scores(scorer, list(answers), first.keys[first.locate(gallery)])
             ranks = (
-                np.flatnonzero(np.isin(videos, right)[np.argsort(-each)]) + 1
+                np.flatnonzero(np.isin(gallery, right)[np.argsort(-each)]) + 1
                 for each, right in zip(scores, answers.values(), strict=True)
             )
             row[f"{method}_map"] = float(np.mean([np.mean(np.arange(1, len(found) + 1) / found) for found in ranks]))
@@ -164,4 +113,4 @@ def heads(
     return rows
 
 
-COMMANDS = (ablation, fidelity, heads, long_videos, short_queries)
+COMMANDS = (ablation, heads, short_queries)

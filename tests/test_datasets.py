@@ -6,8 +6,10 @@ from xml.etree import ElementTree
 import pytest
 
 from reelseek import ReelseekError
+from reelseek.benchmarks import small_split
 from reelseek.benchmarks.retrieval_suite import avs, retrieval
 from reelseek.evaluate.datasets import load_dataset
+from reelseek.fusion.captions import read_captions
 
 SPLITS = ("train", "val", "test")
 
@@ -126,3 +128,21 @@ def test_avs_topics_to_run_and_xinfap(filled, tmp_path):
     )
     run = ElementTree.parse(tmp_path / "run.xml").getroot()[0]
     assert (run.get("pid"), [topic[0].get("shotId") for topic in run], len(run[0])) == ('a"&b', ["a", "c"], 3)
+
+
+def test_the_small_split_keeps_the_clips_of_a_source_together(tmp_path, monkeypatch):
+    monkeypatch.setattr(small_split, "_SIZES", {"train": 4, "val": 2, "test": 4})
+    names = [f"video{7010 + number}" for number in range(11)]
+    official = msrvtt(*((name, "test") for name in names))
+    for number, video in enumerate(official["videos"]):
+        video["url"] = f"source{number // 2}"
+    listed = "\n".join(["video_id,sentence", *(f"{name},the query" for name in names[:10])])
+    lay(tmp_path, {"test_videodatainfo.json": official, "MSRVTT_JSFUSION_test.csv": listed})
+    splits = []
+    for salt in ("", "b"):
+        small_split.small_split(tmp_path, tmp_path / f"split{salt}.csv", salt)
+        captions = read_captions(tmp_path / f"split{salt}.csv")
+        assert [(caption.video, caption.text) for caption in captions] == [(name, f"on {name}") for name in names[:10]]
+        splits.append([caption.split for caption in captions])
+        assert (splits[-1][::2] == splits[-1][1::2], list(map(splits[-1].count, SPLITS))) == (True, [4, 2, 4])
+    assert splits[0] != splits[1]
