@@ -1,6 +1,6 @@
 """``clip-ft``: both towers of an open_clip model, fine-tuned on captioned videos, to be used as an encoder."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 
 import numpy as np
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from reelseek.core.arrays import Array, slices
+from reelseek.core.arrays import Array, groups_of, slices
 from reelseek.core.errors import ReelseekError
 from reelseek.core.hardware import Hardware
 from reelseek.core.metrics import text_to_video_ranks
@@ -18,7 +18,7 @@ from reelseek.extract.encoders.spec import TUNED_WEIGHTS, Spec
 from reelseek.extract.frame_cache import FrameCache
 from reelseek.fusion.captions import Caption, CaptionSet
 from reelseek.fusion.losses import contrastive, hardest_negative
-from reelseek.fusion.objectives import grouped_batches
+from reelseek.fusion.objectives import CAPTIONS_A_VIDEO, grouped_batches
 from reelseek.fusion.training import covering_features, training_sets
 from reelseek.store.store import Store
 from reelseek.train.loop import Objective, fit, mixed_precision, training_device
@@ -26,10 +26,38 @@ from reelseek.train.options import TrainOptions
 from reelseek.train.slot import ModelSlot, TrainReport
 
 FRAMES_A_VIDEO = 8
+_FRAMES_A_STEP = 4
+_PROBE_TEXTS = ("rain", "a dog catches a frisbee")
+
+
+def _text_side(pretrained: Pretrained, device: torch.device) -> Callable[[Sequence[str]], Tensor]:
+    """Texts to vectors. Where the tower allows it they are not padded, which saves six sevenths of a caption's cost."""
+    tokenize, embed = pretrained.tokenize, pretrained.embed_text
+    assert tokenize and embed and pretrained.portable_text
+
+    def padded(texts: Sequence[str]) -> Tensor:
+        return embed(tokenize(texts).to(device))
+
+    def unpadded(texts: Sequence[str]) -> Tensor:
+        tokens = tokenize(texts)
+        groups = list(groups_of(tokens.argmax(1).numpy() + 1))  # The mark that ends a text is the highest token.
+        vectors = torch.cat([portable.embed(tokens[members, :length].to(device)) for length, members in groups])
+        return vectors[np.argsort(np.concatenate([members for _, members in groups]))]
+
+    try:
+        portable = pretrained.portable_text()
+        with torch.no_grad():
+            agrees = torch.allclose(unpadded(_PROBE_TEXTS), padded(_PROBE_TEXTS), atol=1e-3)
+    except AttributeError:
+        agrees = False
+    return unpadded if agrees else padded
 
 
 class _FineTuning(Objective):
-    """A video is the mean of its frames' unit vectors. The paper's recipe uses LAFF's loss in one space."""
+    """A video is the mean of its frames' unit vectors. The paper's recipe uses LAFF's loss in one space.
+
+    Pictures are most of the cost, so the default recipe draws half of a video's frames, once for all its captions.
+    """
 
     clip_norm = 2.0
 
@@ -46,6 +74,7 @@ class _FineTuning(Objective):
         self._paper = options.recipe == "paper"
         self.model = pretrained.module.to(self._device).requires_grad_(True)
         self._pretrained, self._sets, self._frames = pretrained, sets, frames
+        self._embed_texts = _text_side(pretrained, self._device)
         self._logit_scale = float(pretrained.module.state_dict()["logit_scale"].exp())
         self._batch_size = options.batch_size or (64 if self._device.type == "cuda" else 16)
         rate = options.learning_rate or 1e-6
@@ -56,16 +85,17 @@ class _FineTuning(Objective):
 
     def _videos(self, split: int, videos: Array) -> Tensor:
         pixels = torch.from_numpy(np.stack([self._frames[split][video] for video in videos.tolist()])).to(self._device)
+        if self.training and not self._paper:
+            pixels = pixels[:, torch.randperm(FRAMES_A_VIDEO)[:_FRAMES_A_STEP]]
         frames = functional.normalize(self._pretrained.embed(self._pretrained.normalise(pixels.flatten(0, 1))).float())
         return functional.normalize(frames.unflatten(0, pixels.shape[:2]).mean(1))
 
     def _texts(self, texts: Sequence[str]) -> Tensor:
-        tokenize, embed = self._pretrained.tokenize, self._pretrained.embed_text
-        assert tokenize and embed
-        return functional.normalize(embed(tokenize(texts).to(self._device)).float())
+        return functional.normalize(self._embed_texts(texts).float())
 
     def batches(self, random: np.random.Generator) -> Sequence[Array]:
-        return grouped_batches(self._sets[0].video_of, self._batch_size, 1 if self._paper else 5, random)
+        captions_a_video = 1 if self._paper else CAPTIONS_A_VIDEO
+        return grouped_batches(self._sets[0].video_of, self._batch_size, captions_a_video, random)
 
     def forward(self, captions: Array) -> Tensor:
         train = self._sets[0]

@@ -20,6 +20,7 @@ from reelseek.train.loop import Epoch, Objective
 from reelseek.train.options import TrainOptions
 
 BLENDS = (0.3, 0.7)
+CAPTIONS_A_VIDEO = 20
 
 
 class RetrievalObjective(Objective):
@@ -94,7 +95,6 @@ class DefaultRecipe(RetrievalObjective):
     """InfoNCE, with each video embedded once for several of its captions. Epoch 0 is the untrained scorer."""
 
     TEMPERATURE = 0.035
-    CAPTIONS_A_VIDEO = 20
 
     def __init__(self, scorer: Scorer, train: CaptionSet, val: CaptionSet, options: TrainOptions) -> None:
         super().__init__(scorer, train, val)
@@ -102,7 +102,7 @@ class DefaultRecipe(RetrievalObjective):
         self.optimizer = torch.optim.AdamW(self._trainable(), options.learning_rate or 4e-4, fused=True)
 
     def batches(self, random: np.random.Generator) -> Sequence[Array]:
-        return grouped_batches(self._video_of, self._batch_size, self.CAPTIONS_A_VIDEO, random)
+        return grouped_batches(self._video_of, self._batch_size, CAPTIONS_A_VIDEO, random)
 
     def forward(self, captions: Any) -> Tensor:
         videos, video_of = np.unique(self._video_of[captions], return_inverse=True)
