@@ -137,6 +137,20 @@ def test_what_belongs_to_no_step_is_listed_and_black_hides_rather_than_fails(lea
     assert not any(check(steps).same for steps in ("vwxyz", "aaaaa"))
 
 
+def test_a_recording_from_another_day_is_not_failed_until_a_reference_is_from_there(videos, put, learn):
+    def on_another_day(steps, seed):
+        return take(steps, seed) + 0.6 * word_vector("other light", 64)
+
+    learn(["abcde"] * 3)
+    put("f", {"lacking": on_another_day("abde", 7), "right": on_another_day("abcde", 8)})
+    put("f", {"r3": on_another_day("abcde", 9)})
+    lacking, right = videos.verify_attempts(["lacking", "right"], procedure="p")
+    assert (right.verdict, lacking.verdict, faults(lacking)) == ("same", "unsure", {"c": "unsure"})
+    assert "add a good take" in lacking.doubt.remedy
+    videos.learn_procedure("p", ["r0", "r1", "r2", "r3"], steps=marks(["abcde"]), overwrite=True)
+    assert faults(videos.verify_attempts("lacking", procedure="p")[0]) == {"c": "missing"}
+
+
 def test_steps_that_look_alike_are_named_and_never_ticked_on_trust(learn, check):
     twins = {"c": "b"}
     learnt = learn(["abcde"] * 3, looks=twins)

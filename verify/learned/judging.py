@@ -19,7 +19,7 @@ _FOREIGN_FROM = 2.5
 _LEAST_STRAYING = 0.03
 
 _MORE_REFERENCES = "Look at those steps, or learn the procedure from more good takes."
-_SAME_PLACE = "Check that it shows the same task. If so, add a good take from that place to the references."
+_SAME_PLACE = "Check that it shows the same task. If so, add a good take from that place and day to the references."
 _HIDDEN = Doubt("The picture is blank or frozen where a step belongs.", "Use a recording that shows it.")
 
 
@@ -42,7 +42,9 @@ def judge(procedure: Procedure, entry: Entry) -> Verdict:
     familiar = straying <= _FOREIGN_FROM * max(usual, own_straying)
     take = take_of(entry, familiar)
     lattice = Lattice(procedure.looks.evidence(take.rows), procedure.timing)
-    odds, statuses, suspicion, reading = findings_of(procedure, lattice)
+    # The limits come from left-out references, so they cannot fail a recording that is stranger than those were.
+    is_strange = bool(procedure.summary.distances) and float(np.median(straying[familiar])) > usual
+    odds, statuses, suspicion, reading = findings_of(procedure, lattice, may_fail=not is_strange)
     spans = [take.span(first, stop) for first, stop in lattice.cut(steps_in(reading, order)).tolist()]
     places = [_place_of(slot, reading, spans) for slot in range(len(statuses))]
     doubt = doubt_about(entry) or doubt_if_frozen(entry)
@@ -57,6 +59,9 @@ def judge(procedure: Procedure, entry: Entry) -> Verdict:
         for slot, status in enumerate(statuses):
             if status == "missing" and places[slot][0] <= start and end <= places[slot][1]:
                 statuses[slot], doubt = "unsure", _HIDDEN
+    if is_strange and not doubt and odds > limits.passes_to:
+        doubt = Doubt(f"'{entry.video.id}' looks less like the references than they do like each other.", _SAME_PLACE)
+
     answer = _answer(statuses)
     if is_blurred(procedure):
         # That something is wrong can be told from such pictures, but seldom which step it is.

@@ -31,7 +31,7 @@ def is_blurred(procedure: Procedure) -> bool:
     return procedure.looks.error_rate >= _BLURRED_FROM
 
 
-def findings_of(procedure: Procedure, lattice: Lattice) -> Findings:
+def findings_of(procedure: Procedure, lattice: Lattice, *, may_fail: bool) -> Findings:
     """Where something is wrong, the likeliest fault is stated, and so are any others that are nearly certain."""
     found, limits = read(lattice, procedure.order), procedure.limits
     odds, suspicion = fault_odds(found), found.chances @ (found.missing | found.moved)
@@ -41,7 +41,8 @@ def findings_of(procedure: Procedure, lattice: Lattice) -> Findings:
     else:
         unsure = found.missing[wrong] | found.moved[wrong] | (suspicion > _SUSPECT_FROM)
     statuses: list[StepStatus] = ["unsure" if each else "done" for each in unsure | _unseen(procedure, lattice, found)]
-    if odds <= limits.fails_from:  # A step that is only suspected keeps its place, for somebody to look at.
+    if odds <= limits.fails_from or not may_fail:
+        # A step that is only suspected keeps its place, for somebody to look at.
         return Findings(odds, statuses, suspicion, found.readings[right])
     faults = np.flatnonzero(found.missing[wrong] | found.moved[wrong])
     stated_from = 1 if is_blurred(procedure) else _STATED_FROM
