@@ -1,6 +1,8 @@
 """Compiled vision towers: their int8 layers, their cache, and the probe that they must pass."""
 
 import json
+import os
+import time
 
 import numpy as np
 import pytest
@@ -9,11 +11,13 @@ from safetensors.torch import save_file
 
 from reelseek import ReelseekError
 from reelseek.core.arrays import lowest_cosine
+from reelseek.core.derived import write_derived
 from reelseek.core.hardware import Hardware
 from reelseek.extract.encoders import compiled, tower
 from reelseek.extract.encoders.int8_layers import TokenStepLinear
 from reelseek.extract.encoders.loading import load_encoder
 from reelseek.extract.encoders.spec import Spec
+from reelseek.extract.encoders.tower_cache import find_tower, towers_folder
 from reelseek.extract.encoders.tower_encoders import TowerEncoder
 from reelseek.extract.photographs import sample_pictures
 
@@ -99,3 +103,13 @@ def test_mps_is_refused_where_there_is_none(tiny):
 @pytest.mark.skipif(not torch.backends.mps.is_available(), reason="needs Apple's GPU")
 def test_mps_gives_the_cpus_vectors(tiny):
     assert lowest_cosine(vectors_of(tiny, Hardware("mps")), vectors_of(tiny)) > 0.999
+
+
+def test_a_tower_goes_once_others_have_been_used_for_a_month_without_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("REELSEEK_CACHE", str(tmp_path))
+    for kind, days_idle in {"current": 100, "its-partner": 101, "superseded": 140}.items():
+        path = write_derived(towers_folder(), kind, lambda aside: aside.write_text("weights"))
+        os.utime(path, (0, time.time() - days_idle * 86400))
+    for kind in ("current", "its-partner"):
+        assert find_tower(kind).stat().st_mtime > time.time() - 60
+    assert find_tower("superseded") is None

@@ -8,14 +8,15 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import save
 
-from reelseek.core.derived import find_derived, write_derived
-from reelseek.core.files import cache_folder, digest
+from reelseek.core.derived import write_derived
+from reelseek.core.files import digest
 from reelseek.core.hardware import Hardware
 from reelseek.extract.encoders.pretrained import Pretrained
 from reelseek.extract.encoders.probe import REFERENCE, Probe, UnfaithfulError
 from reelseek.extract.encoders.quantize import quantize
 from reelseek.extract.encoders.spec import PRESETS, Spec
 from reelseek.extract.encoders.tower import Blueprint, TowerConfig
+from reelseek.extract.encoders.tower_cache import find_tower, towers_folder
 from reelseek.extract.encoders.tower_encoders import TowerEncoder
 from reelseek.extract.photographs import sample_pictures
 from reelseek.extract.sampling import Framing
@@ -47,7 +48,7 @@ def _save(kind: str, blueprint: Blueprint, dtype: torch.dtype, details: dict[str
 
     tensors = {name: stored(name, tensor.detach()) for name, tensor in blueprint.tensors.items()}
     metadata = {"details": json.dumps({"config": asdict(blueprint.config), **details})}
-    write_derived(cache_folder() / "towers", kind, lambda path: path.write_bytes(save(tensors, metadata)))
+    write_derived(towers_folder(), kind, lambda path: path.write_bytes(save(tensors, metadata)))
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Compiled:
 
 def cached_vision(spec: Spec, hardware: Hardware) -> Compiled | None:
     """``None`` unless it has been compiled for such hardware, and its file is undamaged."""
-    path = find_derived(cache_folder() / "towers", _kind(spec, hardware))
+    path = find_tower(_kind(spec, hardware))
     if path is None:
         return None
     with safe_open(path, "pt") as file:

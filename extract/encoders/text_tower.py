@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from reelseek.core.arrays import Array, groups_of, slices
-from reelseek.core.derived import find_derived
-from reelseek.core.files import cache_folder, digest, read_json
+from reelseek.core.files import digest, read_json
 from reelseek.core.hardware import Hardware
 from reelseek.core.progress import task
 from reelseek.extract.encoders import onnx_runtime
@@ -18,6 +17,7 @@ from reelseek.extract.encoders.own import own_encoder
 from reelseek.extract.encoders.protocol import TextEncoder
 from reelseek.extract.encoders.spec import Spec
 from reelseek.extract.encoders.tokenizing import QuickTokenizer, Tokenizing
+from reelseek.extract.encoders.tower_cache import find_tower, towers_folder
 
 GRAPH, DETAILS = "tower.onnx", "tower.json"
 _LAYOUT_VERSION = 1
@@ -67,12 +67,12 @@ def load_text_encoder(spec: Spec, hardware: Hardware) -> TextEncoder:
 
 def _exported(spec: Spec, precision: str) -> Path | None:
     key = digest([_LAYOUT_VERSION, spec.cache_key(), precision, onnx_runtime.VERSION, platform.machine()])
-    folder, kind = cache_folder() / "towers", f"text-{key}"
-    found = find_derived(folder, kind)
+    folder, kind = towers_folder(), f"text-{key}"
+    found = find_tower(kind)
     if found is not None:
         return found
     # In a process of its own, so that this one never holds torch or the whole model.
     command = [sys.executable, "-P", "-m", "reelseek.extract.encoders.text_export", str(spec), precision, folder, kind]
     with task(f"Preparing the text side of {spec.model}, once", 1, "model"):
         subprocess.run(list(map(str, command)), capture_output=True, check=False)
-    return find_derived(folder, kind)
+    return find_tower(kind)

@@ -14,12 +14,12 @@ from faster_whisper.audio import pad_or_trim
 from faster_whisper.tokenizer import Tokenizer
 from faster_whisper.transcribe import get_suppressed_tokens
 
-from reelseek.core.derived import find_derived
 from reelseek.core.errors import ReelseekError, first_line
-from reelseek.core.files import cache_folder, digest
+from reelseek.core.files import digest
 from reelseek.core.hardware import Hardware, core_count
 from reelseek.core.progress import task
 from reelseek.extract.encoders.spec import Spec
+from reelseek.extract.encoders.tower_cache import find_tower, towers_folder
 from reelseek.extract.media.sound import SAMPLES_A_SECOND
 from reelseek.extract.words.jobs import SpeechJob, TextJob
 from reelseek.extract.words.reader import Transcript
@@ -123,15 +123,15 @@ def _on_gpus(folder: Path, hardware: Hardware) -> Any:
 
 
 def _converted(spec: Spec) -> Path:
-    folder, kind = cache_folder() / "towers", f"whisper-{digest([_LAYOUT_VERSION, spec.cache_key()])}"
-    found = find_derived(folder, kind)
+    folder, kind = towers_folder(), f"whisper-{digest([_LAYOUT_VERSION, spec.cache_key()])}"
+    found = find_tower(kind)
     if found is not None:
         return found
     # In a process of its own, so that this one never holds the model twice.
     command = [sys.executable, "-P", "-m", "reelseek.extract.words.whisper_conversion", spec.model, str(folder), kind]
     with task(f"Preparing {spec.model}, once", 1, "model"):
         done = subprocess.run(command, capture_output=True, text=True, check=False)
-    found = find_derived(folder, kind)
+    found = find_tower(kind)
     if found is None:
         cause = done.stderr.strip().rpartition("\n")[2] or f"its conversion ended with status {done.returncode}"
         raise ReelseekError(f"Cannot prepare the Whisper model '{spec.model}'. {cause}")
