@@ -104,6 +104,24 @@ def test_videos_without_subtitles_get_no_text_feature(filled):
     assert [feature.name for feature in filled.info().features] == ["colours"]
 
 
+@pytest.mark.parametrize(
+    "reading",
+    [
+        '<font size="28">FrameCnt: {0}, DiffTime: 20ms\n[iso: 100] [latitude: 48.1{0}] [longitude: 11.5]</font>',
+        "F/2.8, SS 120, ISO 100, EV 0, GPS (11.5, 48.1{0}, 12), H 3{0}.0m",
+        "2024-07-31 18:00:0{0}",
+    ],
+)
+def test_a_cameras_telemetry_is_not_taken_for_words(filled, folder, reading):
+    def as_srt(lines):
+        return "".join(f"{n + 1}\n00:00:0{n},000 --> 00:00:0{n + 1},000\n{line}\n\n" for n, line in enumerate(lines))
+
+    (folder / "a.SRT").write_text(as_srt([reading.format(second) for second in range(2)]))
+    (folder / "b.srt").write_text(as_srt(["The numbers are 4, 8, 15, 16 and 23.", "Then 42."]))
+    assert filled.extract().words == {"subtitles": 1}
+    assert (len(cues(filled, "a.mp4")), len(cues(filled, "b.mp4"))) == (0, 2)
+
+
 def test_subtitles_follow_their_files(filled, folder):
     (folder / "b.en.srt").write_text(SRT)
     (folder / "stray.srt").write_text(SRT)

@@ -24,6 +24,9 @@ _FIELDS_BEFORE_TEXT = 8
 _STYLING = re.compile(r"\{[^{}]*\\p[1-9][^{}]*\}[^{]*|(?<!\\)\{[^{}]*\}")
 _ESCAPE = re.compile(r"\\([\\{}])|\\\u2060()")
 _ABUTTING_SECONDS = 0.05
+# A date with a time has six numbers. Speech has a few in one line at times, but not in line after line.
+_FEWEST_NUMBERS_A_READING = 5
+_LEAST_SHARE_OF_READINGS = 0.9
 
 
 def holds_text_tracks(path: Path) -> bool:
@@ -94,6 +97,12 @@ def _each_line_once(cues: Sequence[Cue]) -> Iterator[Cue]:
         rolls = lines[:1] == [above] and cue.start_seconds - ended < _ABUTTING_SECONDS and (is_passing or lines[1:])
         yield cue._replace(text=joined(lines[1:] if rolls else lines))
         above, ended = lines[-1] if lines else "", cue.end_seconds
+
+
+def is_telemetry(cues: Sequence[Cue]) -> bool:
+    """Drones, dashboard cameras and camcorders write their position, exposure or clock in the form of subtitles."""
+    readings = [cue for cue in cues if len(re.findall(r"\d+", cue.text)) >= _FEWEST_NUMBERS_A_READING]
+    return len(readings) > _LEAST_SHARE_OF_READINGS * len(cues)
 
 
 def named_apart(tracks: Sequence[Sequence[Cue]]) -> Iterator[Cue]:

@@ -11,7 +11,7 @@ from reelseek.extract.decode_worker import Ended, opened
 from reelseek.extract.frame_folders import is_image
 from reelseek.extract.media.reading import cameras_of, open_source
 from reelseek.extract.media.sound import Sound, in_blocks
-from reelseek.extract.media.subtitles import named_apart, read_subtitle_file, read_text_tracks
+from reelseek.extract.media.subtitles import is_telemetry, named_apart, read_subtitle_file, read_text_tracks
 from reelseek.extract.words.subtitle_files import SubtitleFile
 from reelseek.extract.words.voice import BLOCK_SECONDS, speech_windows
 from reelseek.store.timed_text import Cue
@@ -70,7 +70,8 @@ class TextJob(ABC):
                 faults.append(str(error).replace(file.path, Path(file.path).name).rstrip("."))
         if has_text_tracks:
             tracks += read_text_tracks(Path(self.path), tick)
-        return list(named_apart(tracks)), next(iter(faults), "")
+        of_words = [cues for cues in tracks if not is_telemetry(cues)]
+        return list(named_apart(of_words)), next(iter(faults), "")
 
 
 class SubtitlesJob(TextJob):
