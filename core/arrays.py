@@ -1,6 +1,6 @@
 """Array type names, and the few array idioms that recur."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,25 @@ def positions_in(sorted_keys: Array, wanted: Array) -> Array:
         return np.full(len(wanted), -1)
     found = np.minimum(np.searchsorted(sorted_keys, wanted), len(sorted_keys) - 1)
     return np.where(sorted_keys[found] == wanted, found, -1)
+
+
+def distinct(values: Array) -> Array:
+    """Like ``np.unique``, which is many times slower on millions of hashes."""
+    ordered = np.sort(values)
+    return ordered[np.r_[True, ordered[1:] != ordered[:-1]][: len(ordered)]]
+
+
+def among(hashes: Array) -> Callable[[Array], Array]:
+    """A quick ``np.isin`` for many arrays in turn. Most values are turned away by their low bits alone."""
+    wanted, sieve = np.sort(hashes), np.zeros(1 << 20, bool)
+    sieve[wanted & (len(sieve) - 1)] = True
+
+    def test(values: Array) -> Array:
+        passing = sieve.take((values & (len(sieve) - 1)).astype(np.intp))
+        passing[passing] = positions_in(wanted, values[passing]) >= 0
+        return passing
+
+    return test
 
 
 def groups_of(labels: Array) -> Iterator[tuple[int, Array]]:

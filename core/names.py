@@ -2,6 +2,7 @@
 
 import os
 import unicodedata
+import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import zip_longest
@@ -31,6 +32,18 @@ def without_video_suffix(name: str) -> str:
 
 def _loose(name: str) -> str:
     return without_video_suffix(unicodedata.normalize("NFKC", name).replace("\\", "/")).casefold()
+
+
+def stem_hash(name: str) -> int:
+    """32 bits of a stored id's or path's last part, without case or any extension. Shards keep it, so it is fixed."""
+    last = unicodedata.normalize("NFKC", name).replace("\\", "/").rpartition("/")[2].casefold()
+    return zlib.crc32((last.rpartition(".")[0] or last).encode(errors="backslashreplace"))
+
+
+def stem_hashes_meant_by(name: str) -> tuple[int, int]:
+    """Whatever video ``name`` can mean has one of these. The stored ``1.10.mp4`` and ``1.10`` differ in theirs."""
+    loose = _loose(name)
+    return stem_hash(loose), stem_hash(f"{loose}.mp4")
 
 
 class StoredId(str):
@@ -70,6 +83,9 @@ class VideoNames:
         other_ids: Callable[[], Mapping[str, str]] = dict,
     ) -> None:
         self._ids, self._exact, self._paths, self._read_other_ids = ids, set(ids), paths, other_ids
+
+    def __len__(self) -> int:
+        return len(self._ids)
 
     @cached_property
     def _other_ids(self) -> dict[str, str]:

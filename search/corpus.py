@@ -42,7 +42,7 @@ class StoredCorpus(ABC):
 
     @property
     def contents(self) -> str:
-        return digest([[shard.path.name for shard in feature.shards] for feature in self.features.values()])
+        return digest([sorted(feature.shards.names) for feature in self.features.values()])
 
     def lock(self) -> Any:
         return self.store.lock(f"index-{self.name}")
@@ -58,15 +58,15 @@ class StoredCorpus(ABC):
         stamps = np.zeros(len(keys), np.int64)
         for feature in self.features.values():
             positions = feature.find(keys)
-            stamps[positions >= 0] += feature.revisions[positions[positions >= 0]]
+            stamps[positions >= 0] += feature.revisions_at(positions[positions >= 0])
         return stamps
 
     def segments(self, keys: Array) -> Array:
         """In the order of the first feature's shards, which are then read from end to end."""
         first = next(iter(self.features.values()))
         if len(first):
-            positions = first.find(keys)
-            keys = keys[np.lexsort((first.row_of[positions], first.shard_of[positions]))]
+            shards, rows = first.places(first.find(keys))
+            keys = keys[np.argsort(shards.astype(np.int64) << 32 | rows)]
         return self.cut(keys)
 
     def cut(self, keys: Array) -> Array:

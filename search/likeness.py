@@ -21,7 +21,7 @@ def visual_feature(store: Store, name: str | None = None) -> Feature:
     names = [*aligned_features(store), *store.feature_names()]
     if not names:
         raise ReelseekError(f"The store has no features yet. Run {store.command('extract VIDEOS')}.")
-    return max(map(store.feature, names), key=lambda feature: len(feature.usable))
+    return max(map(store.feature, names), key=lambda feature: feature.usable_count)
 
 
 def _sees_whole_frame(feature: Feature) -> bool:

@@ -113,7 +113,7 @@ class Searcher:
             if not isinstance(warm, _Warm):
                 continue
             names = self.store.all_names()
-            if all(name in names and len(self.store.feature(name).usable) for name in warm.snapshot.features):
+            if all(name in names and self.store.feature(name).usable_count for name in warm.snapshot.features):
                 self._renewed(choice, warm.make)
             else:
                 self.store.warm.pop(choice, None)

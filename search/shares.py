@@ -23,7 +23,7 @@ def kept_shares(scorer: Scorer) -> dict[str, float]:
     """Shares are measured again only as a small store doubles, so adding videos does not rebuild the index."""
     if scorer.folder is None:
         return _measured(scorer, _sample(scorer))
-    fewest = min(len(feature.usable) for feature in scorer.features.values())
+    fewest = min(feature.usable_count for feature in scorer.features.values())
     kind = f"shares-{digest([scorer.signature, min(fewest, _SAMPLE_VIDEOS).bit_length()])}"
     kept = find_derived(scorer.folder, kind)
     if kept is not None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from reelseek.core.arrays import Array, groups_of
 from reelseek.core.files import stats_of
+from reelseek.store.feature import Feature
 from reelseek.store.leftovers import clear_leftovers, delete
 from reelseek.store.removals import Removal, record_removals
 from reelseek.store.shard import DamagedShardError, Entry, Shard, Status, is_intact
@@ -48,7 +49,7 @@ def compact(store: Store) -> CompactReport:
     with store.lock("maintenance"):
         before = sizes()
         for name in store.all_names():
-            shards = _survey(store, name)
+            shards = _survey(store.feature(name))
             wasteful = [shard for shard in shards if len(shard.live) < shard.rows or shard.needs_h5py]
             small = [shard for shard in shards if shard.size < SHARD_BYTES // 2]
             if wasteful or len(small) > 1:
@@ -65,20 +66,26 @@ def tidy(store: Store) -> None:
     try:
         with suppress(Timeout), store.lock("maintenance").acquire(blocking=False):
             for name in store.all_names():
-                shards = _survey(store, name)
-                mostly_dead = [shard for shard in shards if 2 * (len(shard.live) + len(shard.tombstones)) < shard.rows]
-                small = [shard for shard in shards if shard.size < SHARD_BYTES // 8]
-                chosen = [*mostly_dead, *small] if len(small) > MOST_SMALL_SHARDS else mostly_dead
-                if chosen:
+                if chosen := _untidy(store.feature(name)):
                     _rewrite(store, name, chosen, drop_tombstones=False)
             clear_leftovers(store)
     except (OSError, DamagedShardError) as error:
         logging.getLogger("reelseek").warning("The store was not tidied: %s", error)
 
 
-def _survey(store: Store, name: str) -> list[_Survey]:
-    feature, none = store.feature(name), np.empty(0, int)
-    live = {number: np.sort(feature.row_of[members]) for number, members in groups_of(feature.shard_of)}
+def _untidy(feature: Feature) -> list[_Survey]:
+    """Shards that are mostly dead, and the small ones if there are many. Finding none reads no video's entry."""
+    live, tombstones = feature.count_by_shard, feature.removed.count_by_shard
+    chosen = {n for n, rows in enumerate(feature.shards.counts) if 2 * (live[n] + tombstones[n]) < rows}
+    small = [number for number, size in enumerate(feature.shards.sizes) if size < SHARD_BYTES // 8]
+    if len(small) > MOST_SMALL_SHARDS:
+        chosen.update(small)
+    return [shard for number, shard in enumerate(_survey(feature)) if number in chosen] if chosen else []
+
+
+def _survey(feature: Feature) -> list[_Survey]:
+    (numbers, rows), none = feature.places(np.arange(len(feature))), np.empty(0, int)
+    live = {number: np.sort(rows[members]) for number, members in groups_of(numbers)}
     hiding = {number: feature.removed.row_of[members] for number, members in groups_of(feature.removed.shard_of)}
     return [
         _Survey(shard.path, shard.size, len(shard.videos), live.get(n, none), hiding.get(n, none), shard.needs_h5py)

@@ -1,19 +1,23 @@
 """A snapshot of one feature: the newest entry of every video, across its shards."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from reelseek.core.arrays import Array, groups_of, joined_ranges, offsets_of, positions_in, unit
+from reelseek.core.arrays import Array, among, distinct, groups_of, offsets_of, unit
 from reelseek.core.errors import ReelseekError
 from reelseek.core.files import digest
-from reelseek.core.names import VideoNames
+from reelseek.core.names import VideoNames, stem_hashes_meant_by
+from reelseek.store.catalogue import Catalogue
 from reelseek.store.shard import Entry, Shard, Status, Video, key_of
+from reelseek.store.shards import Shards
 from reelseek.store.timed_text import TimedText
 
 if TYPE_CHECKING:
@@ -74,67 +78,99 @@ class TextIdentity(Identity):
     dim: int = 0
 
 
-def shard_names(folder: Path) -> list[str]:
-    def listing() -> list[str]:
-        return sorted(item.name for item in os.scandir(folder) if item.name.endswith(".h5") and item.name[0] != ".")
-
-    # One listing could miss both a shard that compaction adds and the ones it replaces.
-    earlier, names = listing(), listing()
-    while names != earlier:
-        earlier, names = names, listing()
-    return names
-
-
-@dataclass(frozen=True)
-class Tombstones:
-    """The removed videos of a feature in order of key, and where their tombstones lie."""
-
-    keys: Array
-    revisions: Array
-    shard_of: Array
-    row_of: Array
-
-
 class Feature:
-    """Videos sit at positions ``0..len - 1`` in order of key. Failed ones are among them; removed ones are not."""
+    """Videos sit at positions ``0..len - 1`` in order of key. Failed ones are among them; removed ones are not.
 
-    def __init__(self, store: "Store", name: str, identity: Identity, shards: Sequence[Shard]) -> None:
+    What takes keys or positions costs as much as those do. The arrays with a value for every video are made when
+    they are first asked for.
+
+    Attributes:
+        removed: The tombstones, in order of key.
+    """
+
+    def __init__(self, store: "Store", name: str, identity: Identity, shards: Shards, catalogue: Catalogue) -> None:
         self.store, self.name, self.identity, self.shards = store, name, identity, shards
         self.folder = store.feature_folder(name)
-        counts = np.array([len(shard.videos) for shard in shards], np.int64)
-        self._starts = offsets_of(counts)
-        keys, revisions, statuses = (
-            np.concatenate([np.empty(0, kind), *(shard.videos[column] for shard in shards)])
-            for column, kind in (("key", np.uint64), ("revision", np.int64), ("status", np.uint8))
-        )
-        owners = np.repeat(np.arange(len(shards), dtype=np.int32), counts)
-        self.last_revision = int(revisions.max(initial=0))
-        newest = _newest(keys, revisions)
-        is_removed = statuses[newest] == Status.REMOVED
-        live, gone = newest[~is_removed], newest[is_removed]
-        self.keys, self.revisions, self.statuses = keys[live], revisions[live], statuses[live]
-        self.shard_of = owners[live]
-        self.row_of = live - self._starts[self.shard_of]
-        self.removed = Tombstones(keys[gone], revisions[gone], owners[gone], gone - self._starts[owners[gone]])
+        self._live, self.removed = catalogue.live, catalogue.removed
 
     def __len__(self) -> int:
-        return len(self.keys)
+        return len(self._live)
+
+    @property
+    def keys(self) -> Array:
+        return self._live.whole.keys
+
+    @property
+    def revisions(self) -> Array:
+        return self._live.whole.revisions
+
+    @property
+    def statuses(self) -> Array:
+        return self._live.whole.statuses
+
+    @cached_property
+    def last_revision(self) -> int:
+        return max(self._live.last_revision, self.removed.last_revision)
 
     @cached_property
     def usable(self) -> Array:
         """The positions of videos that have vectors."""
-        return np.flatnonzero(self.statuses <= Status.PARTIAL)
+        return np.flatnonzero(self.statuses <= Status.PARTIAL.value)
+
+    @property
+    def usable_count(self) -> int:
+        return self._live.usable_count
+
+    @property
+    def count_by_shard(self) -> Counter[int]:
+        """How many of its videos lie in each shard, by the shard's number."""
+        return self._live.count_by_shard
+
+    def positions_of(self, keys: Array) -> Array:
+        """The position of each key, failed videos' too, or -1."""
+        return self._live.positions_of(keys)
 
     def find(self, keys: Array) -> Array:
         """The position of each key, or -1 where the video has no vectors."""
-        found = positions_in(self.keys, keys)
-        return np.where(self.statuses[found] <= Status.PARTIAL.value, found, -1) if len(self) else found
+        found = self.positions_of(keys)
+        if self.usable_count == len(self):
+            return found
+        return np.where(self._live.at("statuses", found) <= Status.PARTIAL.value, found, -1)
+
+    def revisions_at(self, positions: Array) -> Array:
+        return self._live.at("revisions", positions)
+
+    def places(self, positions: Array) -> tuple[Array, Array]:
+        """The number of each video's shard, and its row there."""
+        return self._live.at("shard_of", positions), self._live.at("row_of", positions)
+
+    def _place(self, position: int) -> tuple[Shard, int]:
+        [number], [row] = self.places(np.array([position]))
+        return self.shards[number], int(row)
+
+    def keys_since(self, shard_names: Collection[str]) -> Array | None:
+        """The keys of the entries in other shards than these. ``None`` if one has gone, and anything may differ."""
+        earlier = set(shard_names)
+        later = [number for number, name in enumerate(self.shards.names) if name not in earlier]
+        if len(self.shards) - len(later) < len(earlier):
+            return None
+        return np.concatenate([np.empty(0, np.uint64), *(self.shards[n].videos["key"].copy() for n in later)])
+
+    def named(self, names: Iterable[str]) -> Array:
+        """The positions of all videos that these ids, paths or file names could mean, and of a few others."""
+        if not len(self):
+            return np.empty(0, int)
+        is_meant = among(np.fromiter(chain.from_iterable(map(stem_hashes_meant_by, names)), np.uint32))
+        keys = [shard.videos["key"][np.flatnonzero(is_meant(shard.stems.ravel())) // 2] for shard in self.shards]
+        positions = self.positions_of(distinct(np.concatenate(keys)))
+        return positions[positions >= 0]
 
     def entry(self, position: int) -> Entry:
-        return self.shards[self.shard_of[position]].entry(self.row_of[position])
+        shard, row = self._place(position)
+        return shard.entry(row)
 
     def _position(self, video_id: str) -> int:
-        return int(positions_in(self.keys, keys_of([video_id]))[0])
+        return int(self.positions_of(keys_of([video_id]))[0])
 
     def has(self, video_id: str) -> bool:
         return self._position(video_id) >= 0
@@ -149,14 +185,14 @@ class Feature:
     def intact_entry(self, video_id: str) -> Entry | None:
         """An entry that is safe to copy. Rows from a damaged shard must not get a fresh checksum."""
         position = self._position(video_id)
-        return self.entry(position) if position >= 0 and self.shards[self.shard_of[position]].is_intact else None
+        return self.entry(position) if position >= 0 and self._place(position)[0].is_intact else None
 
     def revision_of(self, video_id: str) -> int:
         """The revision of a video's newest entry, tombstones included, or 0."""
-        for held in (self, self.removed):
-            [position] = positions_in(held.keys, keys_of([video_id]))
-            if position >= 0:
-                return int(held.revisions[position])
+        for held in (self._live, self.removed):
+            positions = held.positions_of(keys_of([video_id]))
+            if positions[0] >= 0:
+                return int(held.at("revisions", positions)[0])
         return 0
 
     def removed_ids(self) -> list[str]:
@@ -164,8 +200,9 @@ class Feature:
         return [self.shards[shard].videos["id"][row].decode(errors="replace") for shard, row in places]
 
     def _by_shard(self, positions: Array) -> Iterator[tuple[Shard, Array, Array]]:
-        for number, members in groups_of(self.shard_of[positions]):
-            yield self.shards[number], members, self.row_of[positions[members]]
+        numbers, rows = self.places(positions)
+        for number, members in groups_of(numbers):
+            yield self.shards[number], members, rows[members]
 
     def column(self, name: str, positions: Array | None = None) -> Array:
         """One field of the ``videos`` table. Text comes as ``bytes`` objects, so that no long cell widens the rest."""
@@ -182,7 +219,8 @@ class Feature:
 
     def _converted(self, name: str, convert: Callable[[Array], Array], kind: Any) -> Array:
         values = np.concatenate([np.empty(0, kind), *(convert(shard.column(name)) for shard in self.shards)])
-        return values[self._starts[self.shard_of] + self.row_of]
+        table = self._live.whole
+        return values[offsets_of(self.shards.counts)[table.shard_of] + table.row_of]
 
     @cached_property
     def recorded(self) -> Array:
@@ -240,27 +278,16 @@ class Feature:
 
     def frames(self, position: int) -> tuple[Array, Array]:
         """A video's ``(rows, dim) float16`` and their seconds. Without frames, its pooled row at second 0."""
-        shard, row = self.shards[self.shard_of[position]], self.row_of[position]
+        shard, row = self._place(position)
         rows = shard.rows(row)
         if rows.start == rows.stop:
             return shard.pooled[row : row + 1], np.zeros(1)
         return shard.frames[rows], shard.seconds[rows]
 
     def text(self, position: int) -> TimedText:
-        return self.shards[self.shard_of[position]].text_of(self.row_of[position])
+        shard, row = self._place(position)
+        return shard.text_of(row)
 
 
 def keys_of(ids: Sequence[str]) -> Array:
-    return np.array([key_of(video_id) for video_id in ids], np.uint64)
-
-
-def _newest(keys: Array, revisions: Array) -> Array:
-    """For each distinct key in order, where its highest revision stands."""
-    order = np.argsort(keys)
-    starts = np.flatnonzero(np.r_[True, keys[order][1:] != keys[order][:-1]][: len(keys)])
-    counts = np.diff(starts, append=len(keys))
-    # Most keys occur once, so only the others are sorted again.
-    repeated = joined_ranges(starts[counts > 1], counts[counts > 1])
-    rivals = order[repeated]
-    order[repeated] = rivals[np.lexsort((rivals, revisions[rivals], keys[rivals]))]
-    return order[starts + counts - 1]
+    return np.fromiter(map(key_of, ids), np.uint64, len(ids))

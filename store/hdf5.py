@@ -34,7 +34,7 @@ def serialise(arrays: Mapping[str, Array], attributes: Mapping[str, str | int]) 
             file.create_dataset(name, data=array, track_times=False)
         layout = _layout_of(file)
     content = buffer.getbuffer()
-    content[:_LAYOUT_BYTES] = json.dumps({"layout": layout}).encode().ljust(_LAYOUT_BYTES)
+    content[:_LAYOUT_BYTES] = json.dumps({"layout": layout}, separators=(",", ":")).encode().ljust(_LAYOUT_BYTES)
     return content
 
 

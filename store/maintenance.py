@@ -10,12 +10,12 @@ import numpy as np
 
 from reelseek.core.errors import ReelseekError, unknown
 from reelseek.core.files import UNFINISHED_SUFFIX, PathLike
-from reelseek.store.feature import shard_names
 from reelseek.store.leftovers import clear_orphaned_indexes, delete
 from reelseek.store.library import absolute_source, change_sources, read_sources
 from reelseek.store.naming import ids_named
 from reelseek.store.removals import Removal, read_removals, record_removals
 from reelseek.store.shard import DamagedShardError, Shard, Status, Video, is_intact, key_of, tombstone
+from reelseek.store.shards import shard_names
 from reelseek.store.store import Store
 from reelseek.store.writer import ShardWriter
 
@@ -58,7 +58,7 @@ def _ids_to_remove(store: Store, names: Sequence[PathLike]) -> list[str]:
     ids, features = [], store.all_features()
     for name, video_id in zip(names, ids_named(store, names), strict=True):
         if video_id is None and Path(name).is_dir():
-            video_id = store.video_names().resolve([str(name)], where="the store", typed=True)[str(name)]
+            video_id = store.video_names([str(name)]).resolve([str(name)], where="the store", typed=True)[str(name)]
         namesakes = [entry for feature in features if (entry := feature.get(str(name)))]
         if namesakes and video_id != str(name):
             raise ReelseekError(

@@ -7,7 +7,11 @@ import weakref
 from functools import cache
 from pathlib import Path
 
+MOST_MAPPED = 40_000
+"""Linux gives a process 65,530 mappings, and libraries and large arrays need theirs."""
+
 _MAP_FAILED = ctypes.c_void_p(-1).value
+_addresses: set[int] = set()
 
 
 @cache
@@ -17,6 +21,15 @@ def _libc() -> ctypes.CDLL:
     libc.mmap.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_int64
     libc.munmap.argtypes = ctypes.c_void_p, ctypes.c_size_t
     return libc
+
+
+def may_stay_mapped() -> bool:
+    return len(_addresses) <= MOST_MAPPED
+
+
+def _unmap(address: int, size: int) -> None:
+    _addresses.discard(address)
+    _libc().munmap(address, size)
 
 
 def map_file(path: Path) -> memoryview:
@@ -32,5 +45,6 @@ def map_file(path: Path) -> memoryview:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(path))
     # ctypes makes a class for each length of array, so one length serves all files, and is cut to size.
     content = (ctypes.c_char * (1 << 46)).from_address(address)
-    weakref.finalize(content, _libc().munmap, address, size).atexit = False
+    _addresses.add(address)
+    weakref.finalize(content, _unmap, address, size).atexit = False
     return memoryview(content).cast("B")[:size].toreadonly()

@@ -4,8 +4,6 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
 from reelseek.core.errors import ReelseekError
 from reelseek.core.files import PathLike
 from reelseek.core.names import is_file
@@ -25,14 +23,14 @@ def ids_named(store: Store, names: Sequence[PathLike]) -> list[str | None]:
     at_path = _ids_at(features, list(files.values()))
     texts = [os.fspath(name) for name in names if name not in files]
     inexact = [text for text in texts if not any(feature.has(text) for feature in features)]
-    resolved = store.video_names().resolve(inexact, where="the store", typed=True) if inexact else {}
+    resolved = store.video_names(inexact).resolve(inexact, where="the store", typed=True) if inexact else {}
     return [at_path.get(files[name]) if name in files else resolved.get(str(name), str(name)) for name in names]
 
 
 def _ids_at(features: Sequence[Feature], paths: Sequence[str]) -> dict[str, str]:
-    wanted, ids = np.array([os.fsencode(path) for path in paths]), dict[str, str]()
+    ids: dict[str, str] = {}
     for feature in features if paths else ():
-        positions = np.flatnonzero(feature.where("path", lambda column: np.isin(column, wanted)))
+        positions = feature.named(paths)
         ids.update(zip(feature.paths(positions), feature.ids(positions), strict=True))
     return ids
 

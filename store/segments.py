@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from reelseek.core.arrays import Array, groups_of, joined_ranges, unit
+from reelseek.core.arrays import Array, distinct, groups_of, joined_ranges, unit
 from reelseek.core.words import joined
 from reelseek.store.feature import Feature
 
@@ -47,7 +47,7 @@ def _with_vectors(features: Iterable[Feature]) -> Iterator[Feature]:
 
 
 def keys_in_any(features: Iterable[Feature]) -> Array:
-    return reduce(np.union1d, (feature.keys[feature.usable] for feature in features))
+    return distinct(np.concatenate([np.empty(0, np.uint64), *(feature.keys[feature.usable] for feature in features)]))
 
 
 def keys_in_all(features: Iterable[Feature]) -> Array:

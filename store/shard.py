@@ -14,6 +14,7 @@ import numpy as np
 from reelseek.core.arrays import Array, offsets_of
 from reelseek.core.errors import ReelseekError
 from reelseek.core.files import hash64, write_bytes
+from reelseek.core.names import stem_hash
 from reelseek.store import hdf5
 from reelseek.store.location import command_for
 from reelseek.store.mapping import map_file
@@ -125,6 +126,7 @@ class Shard:
             count = len(self.videos)
             self._optional = {name: arrays.get(name, np.zeros(count, kind)) for name, kind in _OPTIONAL_COLUMNS.items()}
             self.text = TimedText.of_arrays(arrays) if "text" in arrays else NO_TEXT
+            self._stems = arrays["stems"].reshape(count, 2) if "stems" in arrays else None
             lengths = {len(self.pooled), len(self.offsets) - 1, *map(len, self._optional.values())}
             if lengths != {count} or not _COLUMNS.issubset(self.videos.dtype.names or ()):
                 raise DamagedShardError(path)
@@ -136,6 +138,14 @@ class Shard:
     @cached_property
     def is_intact(self) -> bool:
         return self.path.stem.endswith(hashlib.sha256(self._content).hexdigest()[:16])
+
+    @cached_property
+    def stems(self) -> Array:
+        """``(videos, 2)``: the ``stem_hash`` of each id and path, by which names are found without reading them."""
+        if self._stems is not None:
+            return self._stems
+        ids = [name.decode(errors="replace") for name in self.videos["id"].tolist()]
+        return _stems_of(ids, list(map(os.fsdecode, self.videos["path"].tolist())))
 
     def column(self, name: str) -> Array:
         """One fact about each video."""
@@ -198,6 +208,7 @@ def write_shard(folder: Path, entries: Sequence[Entry], dim: int) -> Path:
         "checksum": np.array([video.checksum for video in videos], "<u8"),
         "recorded": np.array([video.recorded.encode() for video in videos]),
         "has_text_tracks": np.array([video.has_text_tracks for video in videos], "u1"),
+        "stems": _stems_of([video.id for video in videos], [video.path for video in videos]),
         **(_vector_rows(entries, dim) if dim else _text_rows(entries)),
         "pooled": np.array([entry.pooled if entry.pooled.size else np.zeros(dim) for entry in entries], "<f2"),
     }
@@ -205,6 +216,11 @@ def write_shard(folder: Path, entries: Sequence[Entry], dim: int) -> Path:
     path = folder / f"{time.time_ns():020d}-{hashlib.sha256(content).hexdigest()[:16]}.h5"
     write_bytes(path, content)
     return path
+
+
+def _stems_of(ids: Sequence[str], paths: Sequence[str]) -> Array:
+    hashes = [[stem_hash(name) if name else 0 for name in names] for names in (ids, paths)]
+    return np.ascontiguousarray(np.array(hashes, "<u4").T)
 
 
 def _vector_rows(entries: Sequence[Entry], dim: int) -> dict[str, Array]:

@@ -1,17 +1,23 @@
 """A store: a folder of features, with the models and indexes made from them."""
 
 import gc
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import asdict, replace
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from reelseek.core.arrays import Array
 from reelseek.core.errors import ReelseekError, unknown
 from reelseek.core.files import UNFINISHED_SUFFIX, PathLike, checked_name, read_json, write_json
 from reelseek.core.names import VideoNames
-from reelseek.store.feature import Feature, Identity, TextIdentity, shard_names
+from reelseek.store.catalogue import EMPTY, Catalogue, read_catalogue, write_catalogue
+from reelseek.store.feature import Feature, Identity, TextIdentity
 from reelseek.store.location import command_for, store_path
 from reelseek.store.removals import read_removals
-from reelseek.store.shard import FORMAT_VERSION, Shard, Video
+from reelseek.store.shard import FORMAT_VERSION, Video
+from reelseek.store.shards import ShardGoneError, Shards, shard_names
 
 if TYPE_CHECKING:
     from tempfile import TemporaryDirectory
@@ -42,6 +48,7 @@ class Store:
         self.warm: dict[Any, Any] = {}
         """For whatever callers keep that holds features or indexes. It is emptied before files are deleted."""
         self._snapshots: dict[str, Feature] = {}
+        self._catalogues: dict[str, Catalogue] = {}
         self._names: tuple[list[Feature], VideoNames] | None = None
         marker = self.root / _MARKER
         if not marker.is_file():
@@ -156,32 +163,38 @@ class Store:
     def feature(self, name: str) -> Feature:
         """The feature as it is now. While no shard has come or gone, this is the same object as last time."""
         previous = self._snapshots.get(name)
-        opened = {shard.path.name: shard for shard in previous.shards} if previous is not None else {}
         while True:
-            identity = self.identity(name)
-            folder = self.feature_folder(name)
-            names = shard_names(folder)
-            if previous is not None and names == list(opened) and identity == previous.identity:
+            identity, names = self.identity(name), shard_names(self.feature_folder(name))
+            if previous is not None and names == sorted(previous.shards.names) and identity == previous.identity:
                 return previous
-            try:
-                shards = [opened.get(file) or Shard(folder / file) for file in names]
-            except FileNotFoundError:
-                if shard_names(folder) == names:
-                    raise
-                continue  # Compaction replaced a shard after the listing.
-            if any(shard.pooled.shape[1:] != (identity.dim,) for shard in shards):
-                raise ReelseekError(f"'{folder / _IDENTITY}' gives dim {identity.dim}, but its shards have another.")
-            feature = self._snapshots[name] = Feature(self, name, identity, shards)
-            return feature
+            with suppress(ShardGoneError):  # Compaction replaced a shard after the listing.
+                feature = self._snapshots[name] = self._snapshot(name, identity, names, previous)
+                return feature
+
+    def _snapshot(self, name: str, identity: Identity, names: list[str], previous: Feature | None) -> Feature:
+        folder, present, kept = self.feature_folder(name), set(names), self._catalogues.get(name, EMPTY)
+        if kept is EMPTY or not present.issuperset(kept.shard_names):
+            kept = read_catalogue(folder, present)
+        ordered = [*kept.shard_names, *sorted(present.difference(kept.shard_names))]
+        shards = Shards(folder, ordered, previous.shards if previous is not None else None)
+        if shards.dims - {(identity.dim,)}:
+            raise ReelseekError(f"'{folder / _IDENTITY}' gives dim {identity.dim}, but its shards have another.")
+        catalogue = kept.extended(shards, ordered)
+        if kept.is_outgrown_by(sum(shards.counts[len(kept.shard_names) :])):
+            kept = catalogue = catalogue.settled()
+            if self.owns(folder):
+                write_catalogue(folder, catalogue)
+        self._catalogues[name] = kept
+        return Feature(self, name, identity, shards, catalogue)
 
     def empty_feature(self, name: str) -> Feature:
         """A feature without its shards, for writing to it while none is mapped."""
-        return Feature(self, name, self.identity(name), [])
+        return Feature(self, name, self.identity(name), Shards(self.feature_folder(name), []), EMPTY)
 
     def release(self) -> None:
         """Unmap what this object has mapped, before files are deleted: Windows and NFS cannot delete a mapped one."""
         self.warm.clear()
-        self._snapshots, self._names = {}, None
+        self._snapshots, self._catalogues, self._names = {}, {}, None
         gc.collect()
 
     def features(self) -> list[Feature]:
@@ -206,16 +219,25 @@ class Store:
         former = {video_id: "" for feature in self.all_features() for video_id in feature.removed_ids()}
         return former | {video_id: removal.renamed_to for video_id, removal in read_removals(self).items()}
 
-    def video_names(self) -> VideoNames:
-        """Resolves names among the videos of every feature, failed ones included."""
+    def video_names(self, asked: Collection[str] | None = None) -> VideoNames:
+        """Resolves names among the videos of every feature, failed ones included.
+
+        Given all the names that will be ``asked``, it reads only the videos that they could mean.
+        """
         features, known = self.all_features(), self._names
+        if asked is not None:
+            renamed = [removal.renamed_to for removal in read_removals(self).values() if removal.renamed_to]
+            return self._names_of([(feature, feature.named(chain(asked, renamed))) for feature in features])
         if known is None or known[0] != features:
-            paths: dict[str, str] = {}
-            for feature in features:
-                for video_id, path in zip(feature.ids(), feature.paths(), strict=True):
-                    paths[video_id] = path or paths.get(video_id, "")
-            known = self._names = features, VideoNames(list(paths), lambda: list(paths.values()), self.former_ids)
+            known = self._names = features, self._names_of([(feature, None) for feature in features])
         return known[1]
+
+    def _names_of(self, videos: list[tuple[Feature, Array | None]]) -> VideoNames:
+        paths: dict[str, str] = {}
+        for feature, positions in videos:
+            for video_id, path in zip(feature.ids(positions), feature.paths(positions), strict=True):
+                paths[video_id] = path or paths.get(video_id, "")
+        return VideoNames(list(paths), lambda: list(paths.values()), self.former_ids)
 
 
 def _is_content(name: str) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 
 from reelseek.store.feature import Feature
 from reelseek.store.library import PassedOver, read_passed_over, read_sources
+from reelseek.store.segments import keys_in_any
 from reelseek.store.shard import Status
 from reelseek.store.store import Store
 
@@ -55,10 +56,9 @@ def describe(store: Store) -> StoreInfo:
         for entry in map(feature.entry, np.flatnonzero(feature.statuses != Status.DONE).tolist()):
             video = entry.video
             problems[video.id] = Problem(video.id, video.path, entry.status.name.lower(), entry.cause)
-    keys = np.sort(np.concatenate([np.empty(0, np.uint64), *(feature.keys[feature.usable] for feature in features)]))
     return StoreInfo(
         path=str(store.root),
-        videos=len(keys) - int(np.count_nonzero(keys[1:] == keys[:-1])),
+        videos=len(keys_in_any(features)),
         features=list(map(_feature_info, features)),
         models=store.model_names(),
         problems=[problems[video_id] for video_id in sorted(problems)],

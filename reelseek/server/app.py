@@ -65,7 +65,7 @@ def create_app(
         """What the server holds. `status` is `ok`, or `behind` with a `detail` while it cannot follow the store."""
         trouble, counts, has_words = follower.trouble, {}, False
         try:
-            counts = {feature.name: len(feature.usable) for feature in store.all_features()}
+            counts = {feature.name: feature.usable_count for feature in store.all_features()}
             has_words = any(counts[name] for name in counts.keys() & store.text_names())
         except ReelseekError as error:
             trouble = str(error)

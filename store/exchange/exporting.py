@@ -64,7 +64,7 @@ def export_vectors(
 
 def in_order_of_id(feature: Feature, positions: Array) -> Array:
     """Refuses rows of a damaged shard, since another file's checksum would hide the damage for good."""
-    for number in np.unique(feature.shard_of[positions]).tolist():
+    for number in np.unique(feature.places(positions)[0]).tolist():
         if not feature.shards[number].is_intact:
             raise DamagedShardError(feature.shards[number].path)
     return positions[np.argsort(feature.column("id", positions))]

@@ -2,6 +2,7 @@
 
 import os
 import zipfile
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -18,7 +19,7 @@ from reelseek.core.progress import task
 from reelseek.store.compaction import tidy
 from reelseek.store.exchange import bigfile, named_arrays, parquet
 from reelseek.store.exchange.record import Record
-from reelseek.store.feature import Feature, Identity
+from reelseek.store.feature import Feature, Identity, keys_of
 from reelseek.store.shard import FLOAT16_MAX, IMPORTED, Entry, Video
 from reelseek.store.store import Store
 from reelseek.store.writer import ShardWriter
@@ -71,48 +72,64 @@ def import_vectors(
     """
     if not fps > 0:
         raise ReelseekError(f"--fps must be above 0, not {fps}.")
-    ids, dim = _checked_ids(store, source, name, declared.dim, per_frame, overwrite)
+    names, dim = _checked_names(store, source, name, declared.dim, per_frame)
+    ids = _ids_of(store, source, names)
+    if name in store.feature_names() and not overwrite:
+        _refuse_to_replace(store.feature(name), _records(source, per_frame), ids)
     store.define(name, _identity(source, replace(declared, dim=dim)))
     frames = _write(store.feature(name), _records(source, per_frame), ids, fps, overwrite)
     tidy(store)
     return Transferred(len(ids), frames, name)
 
 
-def _checked_ids(
-    store: Store, source: Source, name: str, dim: int, per_frame: bool, overwrite: bool
-) -> tuple[dict[str, str], int]:
-    """Read and check all of the source. Gives the id under which each of its videos goes, and the vectors' width."""
-    label = f"'{source}'" if isinstance(source, Path) else "the mapping"
-    existing = store.feature(name) if name in store.feature_names() else None
-    dim = dim if existing is None else existing.identity.dim
-    known, held_ids = store.video_names(), set(existing.ids() if existing else ())
-    ids, claimed, replaced = dict[str, str](), set[str](), list[str]()
+def _label(source: Source) -> str:
+    return f"'{source}'" if isinstance(source, Path) else "the mapping"
+
+
+def _checked_names(store: Store, source: Source, name: str, dim: int, per_frame: bool) -> tuple[list[str], int]:
+    """Read and check all of the source. Gives what it calls its videos, in order, and the vectors' width."""
+    dim = store.identity(name).dim if name in store.feature_names() else dim
+    label, names = _label(source), []
     for record in _records(source, per_frame):
         dim = _check(label, record, dim)
-        video_id = ids[record.video_id] = _existing_id(known, record.video_id)
-        if video_id in claimed:
-            raise ReelseekError(f"{label} holds '{video_id}' twice. Per-frame rows need a seconds column.")
-        claimed.add(video_id)
-        held = existing.get(video_id) if existing and video_id in held_ids else None
-        if held and held.is_usable and not _has_same_rows(held, record):
-            replaced.append(video_id)
-    if not ids:
+        names.append(record.video_id)
+    if not names:
         raise ReelseekError(f"No vectors in {label}.")
-    if replaced and not overwrite:
+    return names, dim
+
+
+def _ids_of(store: Store, source: Source, names: list[str]) -> list[str]:
+    """The id under which each video goes."""
+    known = store.video_names(names)
+    ids = [_existing_id(known, name) for name in names] if len(known) else names
+    if len(set(ids)) < len(ids):
+        [(repeated, _)] = Counter(ids).most_common(1)
+        raise ReelseekError(f"{_label(source)} holds '{repeated}' twice. Per-frame rows need a seconds column.")
+    return ids
+
+
+def _refuse_to_replace(feature: Feature, records: Iterator[Record], ids: list[str]) -> None:
+    positions = feature.find(keys_of(ids))
+    if (positions < 0).all():
+        return
+    replaced = [
+        video_id
+        for record, video_id, position in zip(records, ids, positions, strict=True)
+        if position >= 0 and not _has_same_rows(feature.entry(position), record)
+    ]
+    if replaced:
         raise ReelseekError(
-            f"The feature '{name}' already has other vectors for {abridge(replaced)}. "
+            f"The feature '{feature.name}' already has other vectors for {abridge(replaced)}. "
             "Import under another --feature, or add --overwrite."
         )
-    return ids, dim
 
 
-def _write(feature: Feature, records: Iterator[Record], ids: dict[str, str], fps: float, overwrite: bool) -> int:
+def _write(feature: Feature, records: Iterator[Record], ids: list[str], fps: float, overwrite: bool) -> int:
     """Returns how many per-frame rows there were."""
-    frames, held_ids = 0, set(feature.ids())
+    frames, are_held = 0, feature.positions_of(keys_of(ids)) >= 0 if len(feature) else np.zeros(len(ids), bool)
     with ShardWriter(feature) as writer, task("Importing", len(ids), "videos") as advance:
-        for record in records:
-            video_id = ids[record.video_id]
-            held = feature.intact_entry(video_id) if video_id in held_ids else None
+        for record, video_id, is_held in zip(records, ids, are_held.tolist(), strict=True):
+            held = feature.intact_entry(video_id) if is_held else None
             video = _video_at(video_id, record.path or (held.video.path if held else ""))
             entry = _entry(video, record, feature.identity, fps)
             if overwrite or held is None or not held.is_usable:
