@@ -6,6 +6,7 @@ import numpy as np
 
 from reelseek.core.arrays import Array, slices
 from reelseek.core.hardware import reuse_freed_memory
+from reelseek.index.codes import Codes
 from reelseek.index.corpus import ROW, Corpus, with_last_column
 from reelseek.index.gpu import has_gpu_support
 from reelseek.index.layer import Chunk, Layer
@@ -31,15 +32,15 @@ def chunks_of(corpus: Corpus, segments: Array, dim: int) -> Iterator[Chunk]:
         yield rows, with_last_column(vectors, -rows["bias"])
 
 
-def build(corpus: Corpus, factory: str | None, *, measure: bool) -> tuple[Layer, str]:
-    """A layer of the whole corpus, and its FAISS factory string. A flat one has a truth only with ``measure``."""
-    segments = corpus.segments(corpus.keys())
+def build(corpus: Corpus, keys: Array, factory: str | None, *, measure: bool) -> tuple[Layer, str]:
+    """A layer of these videos, and its FAISS factory string. A flat one has a truth only with ``measure``."""
+    segments = corpus.segments(keys)
     dim = corpus.embed(segments[:1]).shape[1] + 1
     if factory == "Flat" or (factory is None and len(segments) * dim <= FLAT_UP_TO_VALUES):
-        empty, factory = Layer.flat(dim, _split_queries(corpus)[0] if measure else None), "Flat"
+        empty, factory = Codes.flat(dim, _split_queries(corpus)[0] if measure else None), "Flat"
     else:
         empty, factory = _trained(corpus, segments, dim, factory)
-    return empty.extended(chunks_of(corpus, segments, dim), len(segments)), factory
+    return Layer(empty).extended(chunks_of(corpus, segments, dim), len(segments)), factory
 
 
 def _split_queries(corpus: Corpus) -> tuple[Truth, Array]:
@@ -49,13 +50,13 @@ def _split_queries(corpus: Corpus) -> tuple[Truth, Array]:
     return Truth.of(queries[:held_out]), queries[held_out:]
 
 
-def _trained(corpus: Corpus, segments: Array, dim: int, factory: str | None) -> tuple[Layer, str]:
+def _trained(corpus: Corpus, segments: Array, dim: int, factory: str | None) -> tuple[Codes, str]:
     truth, queries = _split_queries(corpus)
     chosen = np.sort(np.random.default_rng(0).permutation(len(segments))[: max(_SAMPLE_VALUES // dim, 16_384)])
     sample = np.concatenate([vectors for _, vectors in chunks_of(corpus, segments[chosen], dim)])
     projection = fit_projection(sample, queries)
     factory = factory or _choose_factory(len(segments), projection.for_videos.shape[1], len(sample))
-    return Layer.trained(factory, sample, projection, truth), factory
+    return Codes.trained(factory, sample, projection, truth), factory
 
 
 def _choose_factory(rows: int, dim: int, sample: int) -> str:

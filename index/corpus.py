@@ -10,6 +10,9 @@ from reelseek.core.arrays import Array
 ROW = np.dtype([("key", "<u8"), ("start", "<f4"), ("end", "<f4"), ("stamp", "<i8"), ("bias", "<f4")])
 """An indexed segment: its video's key, its times, its video's stamp when it was indexed, and its bias."""
 
+Contents = dict[str, list[str]]
+"""What a corpus was made of at one time."""
+
 
 class Corpus(Protocol):
     """Videos' segments as vectors, as they stood at one time. A query scores ``query . embed(segment) - bias``."""
@@ -26,8 +29,11 @@ class Corpus(Protocol):
         """Changes when every vector would."""
 
     @property
-    def contents(self) -> str:
+    def contents(self) -> Contents:
         """Changes when any video does."""
+
+    def changed_since(self, contents: Contents) -> Array | None:
+        """The sorted keys of the videos that may have come, changed or gone, or ``None`` if any may have."""
 
     def lock(self) -> Any:
         """Keeps other processes from writing to ``folder``."""
@@ -37,6 +43,9 @@ class Corpus(Protocol):
 
     def keys(self) -> Array:
         """Its videos, sorted."""
+
+    def holds(self, keys: Array) -> Array:
+        """A mask of the keys that are among its videos."""
 
     def stamps(self, keys: Array) -> Array:
         """A number for each video that changes when the video does."""

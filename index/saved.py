@@ -1,173 +1,163 @@
-"""An index, and its files. They are read whole, never mapped, so any of them may be deleted beside a search."""
+"""An index, and the folder in which it is kept: a manifest, and the files that it names."""
 
-import re
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, BinaryIO
-from weakref import WeakValueDictionary
+from typing import Any
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
 
-from reelseek.core.arrays import Array
-from reelseek.core.derived import is_sound, write_derived
 from reelseek.core.errors import ReelseekError
 from reelseek.core.files import digest, read_json, write_json
-from reelseek.index.layer import Effort, Layer
-from reelseek.index.library import faiss
-from reelseek.index.projection import Projection
-from reelseek.index.truth import Truth
+from reelseek.index.codes import HeldCodes
+from reelseek.index.corpus import ROW, Contents
+from reelseek.index.files import INDEX_FILE, read_array, read_codes, write_array, write_codes
+from reelseek.index.layer import Layer
+from reelseek.index.partition import Partition, Wishes
+from reelseek.index.recall import Effort
 
-DEFAULT_RECALL = 0.98
 _FORMAT_VERSION = 1
 _MANIFEST = "manifest.json"
-_INDEX_FILE = re.compile(r"[0-9a-f]{16}\.(layer|dead|faiss|rows|projection|truth)")
+_PLAIN_FIELDS = ("kind", "trained_on", "trained_probes", "recall")
 
+Holder = Callable[[Sequence[Path]], Sequence[HeldCodes | None]]
+"""Has files of codes loaded, here or elsewhere. One that is damaged or gone gives ``None``."""
 
-@dataclass(frozen=True)
-class Wishes:
-    """What the user asked of an index. Updates keep to it."""
-
-    factory: str | None = None
-    target_recall: float = DEFAULT_RECALL
+Record = dict[str, Any]
+"""A partition as the manifest lists it."""
 
 
 @dataclass(frozen=True)
 class Index:
-    """A base layer, a small flat layer of recent additions, and the base's rows that are out of date.
+    """No video is current in more than one partition. New ones join the last.
 
     Attributes:
-        signature: That of its corpus, like ``contents`` and ``features``.
-        kind: The base layer's FAISS factory string.
-        trained_on: How many rows the base layer had, and ``trained_probes`` what effort it needed, when it was made.
+        signature: That of its corpus, like ``features`` and ``contents``, which is ``None`` if it is not known.
     """
 
-    base: Layer
     signature: str
-    contents: str
     features: list[str]
-    kind: str
-    trained_on: int
     wishes: Wishes
-    recent: Layer | None = None
-    dead: Array = field(default_factory=lambda: np.empty(0, np.int64))
-    trained_probes: int = 1
-    effort: Effort = field(default_factory=Effort)
-    recall: float = 1.0
-    latency_ms: float | None = None
+    contents: Contents | None = None
+    partitions: Sequence[Partition] = ()
 
-    @cached_property
-    def alive(self) -> Array | None:
-        """A mask of the base layer's rows, or ``None`` if all are current."""
-        if not len(self.dead):
+    @property
+    def is_spent(self) -> bool:
+        """Whether a partition has gone for good, so that the index must be read again."""
+        return any(partition.base.codes.is_gone for partition in self.partitions)
+
+
+def hold_here(paths: Sequence[Path]) -> list[HeldCodes | None]:
+    return list(map(read_codes, paths))
+
+
+# The layers in this process that are on disk too, so that none is read or written twice.
+_layers: WeakValueDictionary[tuple[Holder, Path, str, str], Layer] = WeakValueDictionary()
+_files: WeakKeyDictionary[Layer, list[str]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """An index's folder. ``holder`` loads the base layers; the small recent ones are always in this process."""
+
+    folder: Path
+    holder: Holder = hold_here
+
+    def wishes(self) -> Wishes:
+        """They outlive an index that has to be made again."""
+        manifest, usual = self._manifest(), Wishes()
+        factory, recall, size = (manifest.get(name, value) for name, value in asdict(usual).items())
+        if isinstance(factory, str | None) and isinstance(recall, float | int) and isinstance(size, int) and size > 0:
+            return Wishes(factory, recall, size)
+        return usual
+
+    def read(self, signature: str) -> Index | None:
+        """The index, if it has this signature. Damaged partitions are left out, for the next update to make again."""
+        manifest = self._manifest()
+        if manifest.pop("checksum", None) != digest(manifest) or manifest.get("format") != _FORMAT_VERSION:
             return None
-        alive = np.ones(len(self.base.rows), bool)
-        alive[self.dead] = False
-        return alive
+        if manifest.get("signature") != signature or "partitions" not in manifest:
+            return None
+        records = manifest["partitions"]
+        if not all(INDEX_FILE.fullmatch(name) for record in records for name in files_of(record)):
+            return None
+        bases = self._loaded([record["base"] for record in records], self.holder)
+        sound = list(filter(None, map(self._partition, records, bases)))
+        contents = manifest["contents"] if len(sound) == len(records) else None
+        wishes = Wishes(manifest["factory"], manifest["target_recall"], manifest["partition_size"])
+        return Index(signature, manifest["features"], wishes, contents, sound)
+
+    def _manifest(self) -> dict[str, Any]:
+        try:
+            manifest = read_json(self.folder / _MANIFEST)
+        except (OSError, ReelseekError):
+            return {}
+        return manifest if isinstance(manifest, dict) else {}
+
+    def _loaded(self, files: Sequence[list[str]], holder: Holder) -> list[Layer | None]:
+        """Each layer's files are its codes and its rows."""
+        layers = [_layers.get((holder, self.folder, codes, rows)) for codes, rows in files]
+        lacking = [place for place, layer in enumerate(layers) if layer is None or layer.codes.is_gone]
+        for place, codes in zip(lacking, holder([self.folder / files[place][0] for place in lacking]), strict=True):
+            rows = read_array(self.folder / files[place][1], ROW)
+            layers[place] = None
+            if codes is not None and rows is not None and codes.shape.rows == len(rows):
+                layers[place] = self._noted(Layer(codes, rows), files[place], holder)
+        return layers
+
+    def _noted(self, layer: Layer, files: list[str], holder: Holder) -> Layer:
+        _layers[holder, self.folder, files[0], files[1]], _files[layer] = layer, files
+        return layer
+
+    def _partition(self, record: Record, base: Layer | None) -> Partition | None:
+        [recent] = self._loaded([record["recent"]], hold_here) if record["recent"] else [None]
+        dead = read_array(self.folder / record["dead"][0], "<i8") if record["dead"] else np.empty(0, np.int64)
+        if base is None or dead is None or (record["recent"] and recent is None):
+            return None
+        plain = {name: record[name] for name in _PLAIN_FIELDS}
+        return Partition(base, recent=recent, dead=dead, effort=Effort(record["probes"], record["fetch"]), **plain)
+
+    def _saved(self, layer: Layer) -> list[str]:
+        files = _files.get(layer)
+        if files is None or not all((self.folder / name).exists() for name in files):
+            files = [write_codes(self.folder, layer.codes.here()), write_array(self.folder, "rows", layer.rows)]
+            self._noted(layer, files, hold_here)
+        return files
+
+    def record(self, partition: Partition) -> Record:
+        """Write whichever of its files are not there yet."""
+        return {
+            "base": self._saved(partition.base),
+            "recent": self._saved(partition.recent) if partition.recent else [],
+            "dead": [write_array(self.folder, "dead", partition.dead.astype("<i8"))] if len(partition.dead) else [],
+            **{name: getattr(partition, name) for name in _PLAIN_FIELDS},
+            **asdict(partition.effort),
+        }
+
+    def handed_over(self, partition: Partition) -> Partition:
+        """With its base in the holder's hands, so that a process need not have room for all that it builds."""
+        [base] = self._loaded([self._saved(partition.base)], self.holder)
+        return partition if base is None or base is partition.base else replace(partition, base=base)
+
+    def switch_to(self, index: Index, records: Sequence[Record]) -> None:
+        """A new manifest brings in these partitions, in one step. Only then do the last one's files go."""
+        manifest = {
+            "format": _FORMAT_VERSION,
+            "signature": index.signature,
+            "features": index.features,
+            **asdict(index.wishes),
+            "partitions": list(records),
+            "contents": index.contents,
+        }
+        write_json(self.folder / _MANIFEST, {**manifest, "checksum": digest(manifest)})
+        named = {name for record in records for name in files_of(record)}
+        for file in self.folder.iterdir():
+            if INDEX_FILE.fullmatch(file.name) and file.name not in named:
+                with suppress(OSError):  # On Windows, another process may be reading it. The next switch tries again.
+                    file.unlink()
 
 
-_PLAIN_FIELDS = ("signature", "contents", "features", "kind", "trained_on", "trained_probes", "recall", "latency_ms")
-_layers_by_file: WeakValueDictionary[Path, Layer] = WeakValueDictionary()
-"""The layers in this process that are on disk too, so that none is read or written twice."""
-
-
-def _write_layer(layer: Layer, path: Path) -> None:
-    with path.open("wb") as file:
-        np.save(file, layer.rows)
-        np.save(file, [layer.projection is not None, layer.truth is not None])
-        for part in filter(None, (layer.projection, layer.truth)):
-            for array in vars(part).values():
-                np.save(file, array)
-        faiss.write_index(layer.index, faiss.PyCallbackIOWriter(file.write))
-
-
-def _read_layer(file: BinaryIO) -> Layer:
-    rows = np.load(file)
-    has_projection, has_truth = np.load(file)
-    projection = Projection(np.load(file), np.load(file), np.load(file)) if has_projection else None
-    truth = Truth(np.load(file), np.load(file), np.load(file)) if has_truth else None
-    # Through a callback, since FAISS cannot open every path on Windows.
-    index = faiss.read_index(faiss.PyCallbackIOReader(file.read))
-    if index.ntotal != len(rows):
-        raise ValueError("an index and its table differ in length")
-    return Layer(index, rows, projection, truth)
-
-
-def _sound_file(folder: Path, name: str) -> Path:
-    if not (_INDEX_FILE.fullmatch(name) and is_sound(folder / name)):
-        raise ValueError(f"'{name}' is damaged")
-    return folder / name
-
-
-def _loaded_layer(folder: Path, name: str) -> Layer:
-    layer = _layers_by_file.get(folder / name)
-    if layer is None:
-        with _sound_file(folder, name).open("rb") as file:
-            layer = _layers_by_file[folder / name] = _read_layer(file)
-    return layer
-
-
-def _saved_layer(folder: Path, layer: Layer) -> str:
-    for path, known in list(_layers_by_file.items()):
-        if known is layer and path.parent == folder and path.exists():
-            return path.name
-    path = write_derived(folder, "layer", lambda aside: _write_layer(layer, aside))
-    _layers_by_file[path] = layer
-    return path.name
-
-
-def _saved_dead(folder: Path, dead: Array) -> str:
-    return write_derived(folder, "dead", lambda aside: aside.write_bytes(dead.astype("<i8").tobytes())).name
-
-
-def _manifest(folder: Path) -> dict[str, Any]:
-    try:
-        manifest = read_json(folder / _MANIFEST)
-    except (OSError, ReelseekError):
-        return {}
-    return manifest if isinstance(manifest, dict) else {}
-
-
-def read_wishes(folder: Path) -> Wishes:
-    """They outlive an index that has to be made again."""
-    manifest = _manifest(folder)
-    factory, recall = manifest.get("factory"), manifest.get("target_recall")
-    return Wishes(factory, recall) if isinstance(factory, str | None) and isinstance(recall, float | int) else Wishes()
-
-
-def read_index(folder: Path) -> Index | None:
-    """An index can always be made again, so one that does not match its checksums counts as absent."""
-    manifest = _manifest(folder)
-    if manifest.pop("checksum", None) != digest(manifest) or manifest.get("format") != _FORMAT_VERSION:
-        return None
-    try:
-        index = Index(
-            base=_loaded_layer(folder, manifest["base"]),
-            wishes=Wishes(manifest["factory"], manifest["target_recall"]),
-            effort=Effort(manifest["probes"], manifest["fetch"]),
-            **{name: manifest[name] for name in _PLAIN_FIELDS},
-        )
-        if manifest["recent"]:
-            index = replace(index, recent=_loaded_layer(folder, manifest["recent"]))
-        if manifest["dead"]:
-            index = replace(index, dead=np.fromfile(_sound_file(folder, manifest["dead"]), "<i8"))
-    except (OSError, RuntimeError, ValueError, EOFError, KeyError):
-        return None
-    return index
-
-
-def write_index(folder: Path, index: Index) -> None:
-    """A new manifest switches it in, in one step. Only then do the last one's files go."""
-    files = {
-        "base": _saved_layer(folder, index.base),
-        "recent": _saved_layer(folder, index.recent) if index.recent else "",
-        "dead": _saved_dead(folder, index.dead) if len(index.dead) else "",
-    }
-    manifest = {name: getattr(index, name) for name in _PLAIN_FIELDS}
-    manifest |= {"format": _FORMAT_VERSION, **files, **asdict(index.wishes), **asdict(index.effort)}
-    write_json(folder / _MANIFEST, {**manifest, "checksum": digest(manifest)})
-    for file in folder.iterdir():
-        if _INDEX_FILE.fullmatch(file.name) and file.name not in files.values():
-            with suppress(OSError):  # On Windows, another process may be reading it. The next switch tries again.
-                file.unlink()
+def files_of(record: Record) -> list[str]:
+    return [*record["base"], *record["recent"], *record["dead"]]

@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from reelseek.core.arrays import Array
+from reelseek.core.arrays import Array, distinct, slices
 from reelseek.core.files import digest
 from reelseek.store import segments as cut
 from reelseek.store.feature import Feature
@@ -40,9 +41,14 @@ class StoredCorpus(ABC):
     def signature(self) -> str:
         return digest({name: asdict(feature.identity) for name, feature in self.features.items()})
 
-    @property
-    def contents(self) -> str:
-        return digest([sorted(feature.shards.names) for feature in self.features.values()])
+    @cached_property
+    def contents(self) -> dict[str, list[str]]:
+        return {name: sorted(feature.shards.names) for name, feature in self.features.items()}
+
+    def changed_since(self, contents: Mapping[str, list[str]]) -> Array | None:
+        changed = [feature.keys_since(contents[name]) for name, feature in self.features.items()]
+        known = [keys for keys in changed if keys is not None]
+        return distinct(np.concatenate(known)) if len(known) == len(changed) else None
 
     def lock(self) -> Any:
         return self.store.lock(f"index-{self.name}")
@@ -52,7 +58,11 @@ class StoredCorpus(ABC):
         return self if features == self.features else replace(self, features=features)
 
     def keys(self) -> Array:
-        return cut.keys_in_any(self.features.values())
+        keys = cut.keys_in_any(self.features.values())
+        return keys[self.holds(keys)]
+
+    def holds(self, keys: Array) -> Array:
+        return np.any([feature.find(keys) >= 0 for feature in self.features.values()], 0)
 
     def stamps(self, keys: Array) -> Array:
         stamps = np.zeros(len(keys), np.int64)
@@ -67,7 +77,7 @@ class StoredCorpus(ABC):
         if len(first):
             shards, rows = first.places(first.find(keys))
             keys = keys[np.argsort(shards.astype(np.int64) << 32 | rows)]
-        return self.cut(keys)
+        return np.concatenate([cut.whole(keys[:0]), *(self.cut(keys[part]) for part in slices(len(keys), 1 << 20))])
 
     def cut(self, keys: Array) -> Array:
         """The segments of these videos, in the order given."""

@@ -34,7 +34,14 @@ class Hit:
 
 
 class Hits(list[Hit]):
-    """A list, which a notebook shows as thumbnails. ``notes`` are sentences that the user should read beside it."""
+    """A list, which a notebook shows as thumbnails.
+
+    Attributes:
+        notes: Sentences that the user should read beside it.
+        incomplete: Part of the index was out of reach, so better hits may exist.
+    """
+
+    incomplete = False
 
     def __init__(self, hits: Iterable[Hit] = (), notes: Iterable[str] = (), store: Path | None = None) -> None:
         super().__init__(hits)

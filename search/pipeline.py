@@ -9,7 +9,7 @@ import numpy as np
 from reelseek.core.arrays import Array, groups_of, offsets_of, ranks_in_groups, slices, top_places
 from reelseek.core.hardware import Hardware
 from reelseek.index.lookup import Lookup, Scored, best_first
-from reelseek.index.saved import Index
+from reelseek.index.saved import Holder, Index, hold_here
 from reelseek.index.truth import WANTED_ROWS
 from reelseek.index.upkeep import current_index
 from reelseek.search.corpus import StoredCorpus
@@ -28,9 +28,15 @@ AnyCorpus = TypeVar("AnyCorpus", bound=StoredCorpus)
 class Pipeline(Generic[AnyCorpus]):
     """A corpus with its index, as the store stood when it was made. Safe to share between threads."""
 
-    def __init__(self, corpus: AnyCorpus, hardware: Hardware, previous: "Pipeline[AnyCorpus] | None" = None) -> None:
+    def __init__(
+        self,
+        corpus: AnyCorpus,
+        hardware: Hardware,
+        previous: "Pipeline[AnyCorpus] | None" = None,
+        holder: Holder = hold_here,
+    ) -> None:
         gpu = hardware.cuda_number
-        corpus, index = current_index(corpus, previous.index if previous else None)
+        corpus, index = current_index(corpus, previous.index if previous else None, holder)
         self.corpus: AnyCorpus = corpus
         self.index: Index = index
         self.features = corpus.features

@@ -5,7 +5,7 @@ The second adds a gain from stored frames to the best few.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Protocol
 
@@ -67,6 +67,7 @@ class Scorer(StoredCorpus):
 
     Attributes:
         shares: Each text-aligned feature's share of the untrained score.
+        known_bank_vectors: The bank as another machine encoded it.
     """
 
     text_sides: TextSides
@@ -74,6 +75,7 @@ class Scorer(StoredCorpus):
     tuning: Tuning
     bank: Sequence[str]
     head: Head | None = None
+    known_bank_vectors: Array | None = field(default=None, kw_only=True)
 
     @cached_property
     def signature(self) -> str:
@@ -96,11 +98,12 @@ class Scorer(StoredCorpus):
             parts.append(np.full(self.head.dim, blend))
         return np.concatenate(parts, dtype=np.float32)
 
-    def keys(self) -> Array:
-        """A head needs all its features; untrained fusion makes do with any."""
-        if self.head:
-            return cut.keys_in_all(self.features[name] for name in self.head.feature_names)
-        return super().keys()
+    def holds(self, keys: Array) -> Array:
+        """A head needs all its features that hold vectors; untrained fusion makes do with any."""
+        if self.head is None:
+            return super().holds(keys)
+        needed = [self.features[name] for name in self.head.feature_names]
+        return np.all([feature.find(keys) >= 0 for feature in needed if not feature.identity.is_text], 0)
 
     def cut(self, keys: Array) -> Array:
         return super().cut(keys) if self.tuning.segmented else cut.whole(keys)
@@ -150,16 +153,16 @@ class Scorer(StoredCorpus):
         return weighted * np.asarray(sum(self.shares.values()) / np.maximum(say, 1e-6), np.float32)[..., None]
 
     @cached_property
-    def _bank_vectors(self) -> Array:
-        return self.encode(self.bank, keep=True)
+    def bank_vectors(self) -> Array:
+        return self.encode(self.bank, keep=True) if self.known_bank_vectors is None else self.known_bank_vectors
 
     @cached_property
     def _bank_queries(self) -> Array:
-        return self.for_first_stage(self._bank_vectors)
+        return self.for_first_stage(self.bank_vectors)
 
     @cached_property
     def _typical_query(self) -> Array:
-        return self._bank_vectors.mean(0)
+        return self.bank_vectors.mean(0)
 
     @cached_property
     def _typical(self) -> dict[str, Array]:

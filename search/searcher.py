@@ -4,11 +4,14 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from reelseek.core.errors import ReelseekError
 from reelseek.core.files import stats_of
 from reelseek.core.hardware import Hardware
+from reelseek.index.gaps import noting_gaps
+from reelseek.index.saved import Holder, hold_here
 from reelseek.search.examples import Example, When, example_query, feature_for
 from reelseek.search.hits import Hits
 from reelseek.search.likeness import Likeness
@@ -45,24 +48,44 @@ class _Warm:
     make: Callable[[Any], Any]
     snapshot: Any
 
+    @property
+    def is_spent(self) -> bool:
+        return isinstance(self.snapshot, Pipeline) and self.snapshot.index.is_spent
+
+
+def _noting_gaps(search: Callable[[], Hits]) -> Hits:
+    with noting_gaps() as missed:
+        hits = search()
+    if missed:
+        segments = sum(len(layer.rows) for layer in missed)
+        hits.incomplete = True
+        hits.notes.insert(0, f"These hits are incomplete: {segments:,} segments were out of reach. Try again shortly.")
+    return hits
+
 
 class Searcher:
-    """Safe to share between threads. With ``follows``, a search never waits for a renewal: ``renew`` makes those."""
+    """Safe to share between threads.
+
+    Attributes:
+        follows: A search never waits for a renewal: ``renew`` makes those.
+        holder: Loads the partitions of the indexes that are opened from now on.
+    """
 
     def __init__(self, store: Store, hardware: Hardware, open_model: OpenModel) -> None:
         self.store, self.hardware, self.follows = store, hardware, False
-        self.text_sides, self._open_model = TextSides(store, hardware), open_model
+        self.text_sides, self.open_model = TextSides(store, hardware), open_model
+        self.holder: Holder = hold_here
         self._opening: defaultdict[Hashable, threading.Lock] = defaultdict(threading.Lock)
 
     def scorer(self, options: SearchOptions, bank: Sequence[str] | None = None) -> Scorer:
         """Without ``bank``, a model uses its training captions; otherwise the store's own bank, or the built-in one."""
         if options.model is not None:
-            return self._open_model(self.text_sides, options.model, bank)
+            return self.open_model(self.text_sides, options.model, bank)
         return untrained_scorer(self.text_sides, options.feature_names, plain=options.plain, bank=bank)
 
     def text_pipeline(self, options: SearchOptions) -> TextPipeline:
         choice = "text", options.model, options.plain, options.feature_names
-        return self._kept(choice, lambda previous: TextPipeline(self.scorer(options), self.hardware, previous))
+        return self._kept(choice, lambda old: TextPipeline(self.scorer(options), self.hardware, old, self.holder))
 
     def likeness_pipeline(self, options: SearchOptions) -> Pipeline[Likeness]:
         if options.model or options.plain:
@@ -70,7 +93,9 @@ class Searcher:
         if len(options.feature_names) > 1:
             raise ReelseekError("A search by example compares one feature.")
         store, name = self.store, next(iter(options.feature_names), None)
-        return self._kept(("like", name), lambda previous: Pipeline(Likeness.of(store, name), self.hardware, previous))
+        return self._kept(
+            ("like", name), lambda old: Pipeline(Likeness.of(store, name), self.hardware, old, self.holder)
+        )
 
     def word_finder(self, names: tuple[str, ...] = ()) -> "WordFinder":
         """Of the named text features, or all."""
@@ -97,7 +122,7 @@ class Searcher:
         return TextSearch(pictures, self.word_finder(named_text), options)
 
     def by_text(self, texts: Sequence[str], options: SearchOptions) -> Hits:
-        return self.text_search(options).hits(texts)
+        return _noting_gaps(partial(self.text_search(options).hits, texts))
 
     def by_example(self, example: Example, options: SearchOptions, at: When | None = None) -> Hits:
         if options.exclude or options.then or options.within == "words":
@@ -105,7 +130,7 @@ class Searcher:
         features = options.features or feature_for(self.store, example) or ()
         pipeline = self.likeness_pipeline(replace(options, features=features))
         query = example_query(pipeline.corpus, example, at, self.hardware)
-        return Hits(pipeline.hits(query, options), store=self.store.root)
+        return _noting_gaps(lambda: Hits(pipeline.hits(query, options), store=self.store.root))
 
     def renew(self) -> None:
         """Bring every warm pipeline up to date. One that fails serves on as it was, unless its videos are gone."""
@@ -126,7 +151,7 @@ class Searcher:
     def _renewed(self, choice: Hashable, make: Callable[[Any], AnySnapshot]) -> AnySnapshot:
         with self._opening[choice]:
             warm, state = self.store.warm.get(choice), self._state()
-            if warm is None or warm.state != state:
+            if warm is None or warm.state != state or warm.is_spent:
                 warm = self.store.warm[choice] = _Warm(state, make, make(warm.snapshot if warm else None))
             return warm.snapshot
 

@@ -19,7 +19,7 @@ def aligned_features(store: Store, chosen: Sequence[str] = ()) -> list[str]:
             raise ReelseekError(f"Feature '{feature.name}' has no text encoder. Train a head on it, and give --model.")
     order = {encoder: place for place, encoder in enumerate(STRENGTHS)}
     features.sort(key=lambda feature: order.get(feature.identity.encoder, len(order)))
-    return [feature.name for feature in features if feature.identity.text_aligned and len(feature.usable)]
+    return [feature.name for feature in features if feature.identity.text_aligned and feature.usable_count]
 
 
 def untrained_scorer(

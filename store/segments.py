@@ -51,8 +51,7 @@ def keys_in_any(features: Iterable[Feature]) -> Array:
 
 
 def keys_in_all(features: Iterable[Feature]) -> Array:
-    """Text features ask for nothing, since a video may well have no words."""
-    usable = (feature.keys[feature.usable] for feature in _with_vectors(features))
+    usable = (feature.keys[feature.usable] for feature in features)
     return reduce(lambda first, second: np.intersect1d(first, second, assume_unique=True), usable)
 
 

@@ -76,7 +76,7 @@ def test_search_gives_the_cpus_hits_from_many_threads(videos, put, factory):
     with ThreadPoolExecutor(8) as pool:
         found = [hit.video_id for hits in pool.map(on_gpu.search, QUERIES) for hit in hits]
     assert found == [hit.video_id for hit in videos.search(QUERIES)]
-    assert bool(pipeline(on_gpu).index.base._on_gpu._copies) == has_gpu_support()
+    assert bool(pipeline(on_gpu).index.partitions[0].base.codes._on_gpu._copies) == has_gpu_support()
 
 
 def test_cat_on_features(videos, procedures):  # noqa: F811

@@ -6,14 +6,14 @@ import shutil
 
 import numpy as np
 import pytest
-from test_search import QUERIES, pipeline, recall, scenes
+from test_search import QUERIES, partition, pipeline, recall, scenes
 from test_text_sides import zero_some_bytes
 from toy import WORDS_FEATURE, word_vector
 
 from reelseek import Collection, ReelseekError, SearchOptions
 from reelseek.index import building
 from reelseek.index.projection import fit_projection
-from reelseek.index.saved import read_index
+from reelseek.index.saved import Shelf
 from reelseek.index.upkeep import current_index
 
 
@@ -22,7 +22,7 @@ def reopened(videos):
     return Collection(videos.path, device="cpu")
 
 
-@pytest.mark.parametrize("damaged", ["*.layer", "*.dead", "manifest.json"])
+@pytest.mark.parametrize("damaged", ["*.codes", "*.rows", "*.dead", "manifest.json"])
 def test_zeroed_bytes_never_change_an_answer(videos, put, damaged):
     put(WORDS_FEATURE, scenes(60))
     videos.search("a dog")
@@ -38,7 +38,7 @@ def test_an_older_snapshot_does_not_rewind_the_index(videos, put):
     stale = Collection(videos.path, device="cpu").searcher.scorer(SearchOptions())
     put("words", {"new": word_vector("dog")})
     newest = pipeline(videos).index.contents
-    assert current_index(stale)[1].contents == read_index(stale.folder).contents == newest
+    assert current_index(stale)[1].contents == Shelf(stale.folder).read(stale.signature).contents == newest
 
 
 def test_a_failed_index_keeps_no_query_bank(filled, tmp_path):
@@ -50,7 +50,7 @@ def test_a_failed_index_keeps_no_query_bank(filled, tmp_path):
 
 
 def test_a_linked_index_folder_is_neither_written_nor_cleared(filled, tmp_path):
-    precious = tmp_path / "elsewhere" / "0123456789abcdef.layer"
+    precious = tmp_path / "elsewhere" / "0123456789abcdef.codes"
     precious.parent.mkdir()
     precious.write_text("mine")
     (filled.path / "indexes").mkdir(exist_ok=True)
@@ -82,7 +82,7 @@ def test_search_needs_to_write_nothing(filled, monkeypatch, cause):
 def test_a_store_may_lie_in_any_folder(filled, tmp_path):
     moved = shutil.copytree(filled.path, tmp_path / "vidéos 猫")
     assert Collection(moved, device="cpu").search("blue")[0].video_id == "b.mp4"
-    assert len(read_index(moved / "indexes" / "text").base.rows) == 3
+    assert Shelf(moved / "indexes" / "text").read(pipeline(filled).corpus.signature).partitions[0].size == 3
 
 
 def test_a_large_store_gets_fast_scan_codes_unasked(videos, put, monkeypatch):
@@ -90,7 +90,7 @@ def test_a_large_store_gets_fast_scan_codes_unasked(videos, put, monkeypatch):
     monkeypatch.setattr(building, "_FAST_SCAN_FROM_VALUES", 1000)
     put(WORDS_FEATURE, scenes(3000))
     assert recall(videos) >= 0.97
-    assert "x4fs" in pipeline(videos).index.kind
+    assert "x4fs" in partition(videos).kind
 
 
 @pytest.mark.parametrize("width", [200, 2100])

@@ -19,6 +19,11 @@ def pipeline(videos, **options):
     return videos.searcher.text_pipeline(SearchOptions(**options))
 
 
+def partition(videos):
+    [only] = pipeline(videos).index.partitions
+    return only
+
+
 def scenes(count, seed=0, prefix="v"):
     """Videos whose frames each show a few of the built-in bank's words."""
     random, words = np.random.default_rng(seed), sorted({word for query in generic_bank() for word in query.split()})
@@ -50,7 +55,7 @@ def test_plain_scores_are_cosines_of_mean_unit_frames(videos, put):
 def test_the_index_follows_the_store_without_a_rebuild(videos, put):
     put(WORDS_FEATURE, scenes(40))
     best = videos.search("a dog")[0].video_id
-    base = pipeline(videos).index.base
+    base = partition(videos).base
     put("words", {"new": np.tile(word_vector("a") + word_vector("dog"), (2, 1))})
     assert found(videos.search("a dog"))[:2] == ["new", best]
     put("words", {"new": -np.tile(word_vector("dog"), (2, 1))}, overwrite=True)
@@ -58,12 +63,12 @@ def test_the_index_follows_the_store_without_a_rebuild(videos, put):
     videos.compact()
     everything = found(videos.search("a dog", k=99))
     assert (len(everything), best in everything, "new" in everything[:10]) == (40, False, False)
-    assert pipeline(videos).index.base is base
+    assert partition(videos).base is base
 
 
 def test_a_damaged_index_is_made_again(filled):
     expected = Collection(filled.path, device="cpu").search("red")
-    next(filled.path.glob("indexes/text/*.layer")).write_bytes(b"")
+    next(filled.path.glob("indexes/text/*.codes")).write_bytes(b"")
     assert Collection(filled.path, device="cpu").search("red") == expected
 
 
@@ -143,14 +148,16 @@ def test_search_by_image_video_and_id(filled, tmp_path):
     assert filled.info().videos == 3
 
 
+def with_small_limits(monkeypatch):
+    monkeypatch.setattr("reelseek.index.building.FLAT_UP_TO_VALUES", 33 * 1000)
+    monkeypatch.setattr("reelseek.index.partition.FLAT_UP_TO_VALUES", 33 * 1000)
+    monkeypatch.setattr("reelseek.index.partition._MOST_RECENT_VALUES", 33 * 200)
+    monkeypatch.setattr("reelseek.index.lookup._SCAN_UP_TO_ROWS", 16)
+
+
 @pytest.fixture
 def large(videos, put, monkeypatch):
-    from reelseek.index import building, lookup, upkeep
-
-    for module in (building, upkeep):
-        monkeypatch.setattr(module, "FLAT_UP_TO_VALUES", 33 * 1000)
-    monkeypatch.setattr(upkeep, "_MOST_RECENT_VALUES", 33 * 200)
-    monkeypatch.setattr(lookup, "_SCAN_UP_TO_ROWS", 16)
+    with_small_limits(monkeypatch)
     put(WORDS_FEATURE, scenes(3000))
     return videos
 
@@ -173,15 +180,15 @@ def test_an_approximate_index_keeps_its_recall_through_changes(large, put):
     gone = set(found(large.search(QUERIES, k=2)))
     large.remove(*gone)
     put("words", scenes(100, 1, "recent"))
-    assert pipeline(large).index.recent is not None
+    assert partition(large).recent is not None
     assert not gone & set(found(large.search(QUERIES)))
     put("words", scenes(500, 2, "later"))
-    assert (pipeline(large).index.recent, pipeline(large).index.trained_on) == (None, 3000)
+    assert (partition(large).recent, partition(large).trained_on) == (None, 3000)
     assert recall(large) >= 0.97
     assert recall(large, glob="recent*") >= 0.97
     assert len(large.search("a dog", k=50, glob="v1?")) == 10 - len(gone & {f"v1{n}" for n in range(10)})
     put("words", scenes(9000, 3, "flood"))
-    assert pipeline(large).index.trained_on > 12_000
+    assert partition(large).trained_on > 12_000
 
 
 @pytest.mark.parametrize("factory", ["HNSW16", "IVF16,PQ8x4fs", "SQ8"])

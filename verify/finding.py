@@ -31,9 +31,11 @@ class _Outlines(Likeness):
     def signature(self) -> str:
         return digest([asdict(self.feature.identity), self.verifier.version])
 
-    def keys(self) -> Array:
-        usable = self.feature.usable
-        return self.feature.keys[usable[self.feature.frame_counts(usable) > 0]]
+    def holds(self, keys: Array) -> Array:
+        positions = self.feature.find(keys)
+        held = positions >= 0
+        held[held] = self.feature.frame_counts(positions[held]) > 0
+        return held
 
     def cut(self, keys: Array) -> Array:
         return whole(keys)

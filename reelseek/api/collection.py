@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 from threading import Event
@@ -353,6 +354,8 @@ class Collection:
         recall: float = 0.98,
         factory: str | None = None,
         query_bank: PathLike | None = None,
+        partition_size: int | None = None,
+        ray: str | None = None,
     ) -> IndexReport:
         """Build the index afresh and measure it. ``search`` does not need this, and keeps to its choices.
 
@@ -360,12 +363,21 @@ class Collection:
             recall: The share of the true ten best that an approximate index must find.
             factory: A FAISS factory string, in place of the automatic choice.
             query_bank: A file of typical queries, or ``builtin``. The store keeps it for untrained search.
+            partition_size: The most segments in one partition; by default about a million.
+            ray: A Ray cluster's address, or ``local``, on which to build the partitions in parallel.
         """
-        from reelseek.index.saved import Wishes
+        from reelseek.index.partition import PARTITION_SEGMENTS, Wishes
         from reelseek.search.reindexing import reindex
 
         options = SearchOptions(model=model, plain=plain, features=features)
-        return reindex(self.searcher, options, Wishes(factory, recall), query_bank)
+        wishes = Wishes(factory, recall, PARTITION_SEGMENTS if partition_size is None else partition_size)
+        return reindex(self.searcher, options, wishes, query_bank, ray)
+
+    def on_ray(self, address: str) -> AbstractContextManager[None]:
+        """Within this ``with`` block, the actors of a Ray cluster, or of a ``local`` one, hold the indexes."""
+        from reelseek.search.cluster import held_on_ray
+
+        return held_on_ray(self.searcher, address)
 
     # Training and evaluation.
 

@@ -2,6 +2,7 @@
 
 import itertools
 import textwrap
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -180,6 +181,12 @@ def index(
     factory: Annotated[str | None, Option(help="A FAISS factory string, such as HNSW32.")] = None,
     plain: Plain = False,
     features: Features = "",
+    partition_size: Annotated[
+        int | None, Option(metavar="SEGMENTS", help="The most in one partition. Default: about a million.")
+    ] = None,
+    ray: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Build the partitions on this Ray cluster, or a 'local' one.")
+    ] = None,
     store: StoreOption = None,
     device: Device = "auto",
     precision: PrecisionOption = "auto",
@@ -188,11 +195,19 @@ def index(
     """Rebuild, tune and measure the index. Search does without this."""
     videos = collection(store, device, precision)
     report = videos.index(
-        model=model, plain=plain, features=features, recall=recall, factory=factory, query_bank=query_bank
+        model=model,
+        plain=plain,
+        features=features,
+        recall=recall,
+        factory=factory,
+        query_bank=query_bank,
+        partition_size=partition_size,
+        ray=ray,
     )
     if report.recall < recall:
         warn(f"{report.kind} cannot reach a recall of {recall} here. `--factory Flat` is exact.")
-    summary = f"{report.kind}: {counted(report.segments, 'segment')}, {report.bytes / 1e6:,.1f} MB."
+    spread = f" in {report.partitions} partitions" if report.partitions > 1 else ""
+    summary = f"{report.kind}: {counted(report.segments, 'segment')}{spread}, {report.bytes / 1e6:,.1f} MB."
     say_result(
         report, f"{summary} Recall@10 {report.recall:.3f} at {report.latency_ms:.2f} ms a query.", as_json=as_json
     )
@@ -205,6 +220,9 @@ def serve(
         str | None, Option(envvar="REELSEEK_TOKEN", help="A secret that every request must carry.")
     ] = None,
     model: Model = None,
+    ray: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Hold the index's partitions on this Ray cluster, or a 'local' one.")
+    ] = None,
     store: StoreOption = None,
     device: Device = "auto",
     precision: PrecisionOption = "auto",
@@ -216,4 +234,6 @@ def serve(
     def announce(url: str) -> None:
         say_result({"url": url}, f"Serving at {url}" + ("/?token=YOUR_TOKEN" if token else ""), as_json=as_json)
 
-    run(collection(store, device, precision), host=host, port=port, token=token, model=model, on_ready=announce)
+    videos = collection(store, device, precision)
+    with videos.on_ray(ray) if ray else nullcontext():
+        run(videos, host=host, port=port, token=token, model=model, on_ready=announce)

@@ -27,10 +27,14 @@ Pattern = Annotated[str | None, Query(max_length=500, pattern=r"^[^\x00]*$")]
 
 @dataclass(frozen=True)
 class Answer:
-    """``notes`` are sentences to show beside the hits, such as that nothing matches well."""
+    """``notes`` are sentences to show beside the hits, such as that nothing matches well.
+
+    ``incomplete`` is true while part of the index is out of reach.
+    """
 
     hits: list[Hit]
     notes: list[str]
+    incomplete: bool
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,8 @@ Options = Annotated[SearchOptions, Depends(_options)]
 
 def _as_json(hits: Hits) -> Response:
     """Written directly: checking each hit against its own type would cost more than some searches."""
-    text = json.dumps({"hits": [vars(hit) for hit in hits], "notes": hits.notes}, ensure_ascii=False)
+    answer = {"hits": [vars(hit) for hit in hits], "notes": hits.notes, "incomplete": hits.incomplete}
+    text = json.dumps(answer, ensure_ascii=False)
     # A path need not be UTF-8, and JSON must be.
     return Response(text.encode(errors="replace"), media_type="application/json")
 
@@ -94,7 +99,8 @@ def search_routes(videos: Collection, model: str | None) -> APIRouter:
         """Search by an uploaded video or image, sent as the form field `file`. It is not kept."""
         with saved([file]) as paths:
             hits = searcher.by_example(paths[0], options, at or None)
-        return _as_json(Hits((replace(hit, query=file.filename or "upload") for hit in hits), hits.notes))
+        hits[:] = [replace(hit, query=file.filename or "upload") for hit in hits]
+        return _as_json(hits)
 
     @router.get("/match")
     def match(id: VideoId, q: Text) -> Match:

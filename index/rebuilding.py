@@ -1,0 +1,68 @@
+"""Building every partition afresh and measuring it, one after another or on many machines."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+from reelseek.core.arrays import Array
+from reelseek.core.errors import ReelseekError
+from reelseek.core.files import digest
+from reelseek.index.corpus import Corpus
+from reelseek.index.partition import Partition, Wishes
+from reelseek.index.recall import Measured
+from reelseek.index.saved import Index, Record, Shelf
+from reelseek.index.splitting import no_videos, split
+
+_SMALLEST_PARTITION = 1000
+
+
+@dataclass(frozen=True)
+class Built:
+    """A partition on disk. ``dim`` is the width of its codes, and ``seen`` stands for the contents it was made of."""
+
+    record: Record
+    measured: Measured
+    segments: int
+    dim: int
+    seen: str
+
+
+Builder = Callable[[Corpus, list[Array], Wishes], Iterable[Built]]
+"""Has ``build_partition`` run for each array of keys, and gives the results in order."""
+
+
+def _shelf_of(corpus: Corpus) -> Shelf:
+    if corpus.folder is None:
+        raise ReelseekError("The store's folder of indexes is a link that leads out of it. Remove the link.")
+    return Shelf(corpus.folder)
+
+
+def build_partition(corpus: Corpus, keys: Array, wishes: Wishes) -> Built:
+    partition, measured = Partition.built(corpus, keys, wishes, measure=True)
+    assert measured is not None
+    record, dim = _shelf_of(corpus).record(partition), partition.base.codes.here().index.d
+    return Built(record, measured, partition.size, dim, digest(corpus.contents))
+
+
+def build_here(corpus: Corpus, partitions: list[Array], wishes: Wishes) -> Iterable[Built]:
+    return (build_partition(corpus, keys, wishes) for keys in partitions)
+
+
+def rebuild(corpus: Corpus, wishes: Wishes, builder: Builder = build_here) -> list[Built]:
+    if not 0 < wishes.target_recall <= 1:
+        raise ReelseekError(f"--recall must be above 0 and at most 1, not {wishes.target_recall}.")
+    if wishes.partition_size < _SMALLEST_PARTITION:
+        raise ReelseekError(f"--partition-size counts segments, and must be at least {_SMALLEST_PARTITION:,}.")
+    if wishes.target_recall == 1:
+        wishes = replace(wishes, factory=wishes.factory or "Flat")
+    shelf = _shelf_of(corpus)
+    with corpus.lock():
+        corpus = corpus.renewed()
+        partitions = split(corpus.segments(corpus.keys()), wishes)
+        if not partitions:
+            raise no_videos(corpus)
+        built = list(builder(corpus, partitions, wishes))
+        # Another machine may have seen the store a little earlier or later. The first search then checks every row.
+        contents = corpus.contents if {each.seen for each in built} == {digest(corpus.contents)} else None
+        index = Index(corpus.signature, corpus.feature_names, wishes, contents)
+        shelf.switch_to(index, [each.record for each in built])
+    return built
