@@ -81,10 +81,12 @@ def scratch_folder() -> Iterator[Path]:
 
 
 @contextmanager
-def serving(store: Path, *options: str) -> Iterator[tuple[int, int]]:
+def serving(store: Path, *options: str, environment: Mapping[str, str] | None = None) -> Iterator[tuple[int, int]]:
     """A server on loopback: its port and process id."""
     command = [*REELSEEK, "serve", "--store", str(store), "--port", "0", "--json", *options]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, text=True, env={**os.environ, **(environment or {})}
+    ) as server:
         try:
             assert server.stdout is not None
             if not (line := server.stdout.readline()):

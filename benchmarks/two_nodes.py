@@ -21,8 +21,11 @@ from reelseek.store.store import Store
 
 
 @contextlib.contextmanager
-def _two_nodes(settings: dict[str, str]) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
-    """A head and a second node on loopback, sharing this machine's cores."""
+def two_nodes() -> Iterator[tuple[str, subprocess.Popen[bytes], dict[str, str]]]:
+    """A head and a second node on loopback, sharing the cores: the address, that node, and a driver's settings."""
+    settings = PRIVATE_RAY | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    # Ray's loopback mode refuses a second node. Out of that mode it swaps 127.0.0.1 for a public address, but not .2.
+    del settings["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"]
     port, nodes = free_port(), list[subprocess.Popen[bytes]]()
     address, environment = f"127.0.0.2:{port}", {**os.environ, **settings}
     ray = [sys.executable, "-m", "ray.scripts.scripts"]
@@ -55,7 +58,7 @@ def _two_nodes(settings: dict[str, str]) -> Iterator[tuple[str, subprocess.Popen
                     if nodes[-1].poll() is not None:
                         raise ReelseekError(f"Ray did not start: {log.read_text()[-500:]}")
                     time.sleep(0.2)
-            yield address, nodes[1]
+            yield address, nodes[1], settings
         finally:
             for node in reversed(nodes):
                 with contextlib.suppress(ProcessLookupError):
@@ -65,10 +68,7 @@ def _two_nodes(settings: dict[str, str]) -> Iterator[tuple[str, subprocess.Popen
 
 def extract_on_two_nodes(store: Path, videos: Path, feature: str, *, kill: bool) -> tuple[dict[str, Any], int]:
     """The outcome, and how many videos had been committed when the second node was killed."""
-    settings = PRIVATE_RAY | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
-    # Ray's loopback mode refuses a second node. Out of that mode it swaps 127.0.0.1 for a public address, but not .2.
-    del settings["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"]
-    with _two_nodes(settings) as (address, second), ThreadPoolExecutor(1) as pool:
+    with two_nodes() as (address, second, settings), ThreadPoolExecutor(1) as pool:
         arguments = ("extract", videos, "--features", feature, "--store", store, "--ray", address, "--device", "cpu")
         driver, killed_at = pool.submit(reelseek, *arguments, environment=settings), 0
         while kill and not killed_at and not driver.done():

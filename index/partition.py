@@ -136,7 +136,8 @@ class Partition:
             return replace(self, recent=recent.extended(chunks_of(corpus, new, dim), len(new)))
         earlier = [recent.chunk(np.arange(len(recent.rows)))] if self.recent else []
         base = self.base.extended(itertools.chain(earlier, chunks_of(corpus, new, dim)), added)
-        grown, measured = replace(self, base=base, recent=None), tune(base.codes.here(), wishes.target_recall)
+        grown = replace(self, base=base, recent=None)
+        measured = tune(base.codes.here(), wishes.target_recall, self.effort.probes)
         if measured is None:
             return grown
         is_spoiled = measured.recall < min(wishes.target_recall, self.recall)

@@ -56,7 +56,7 @@ def joint_recall(partitions: Sequence[Measured]) -> float:
     return float(np.mean(np.isfinite(given) & (given >= lowest_rescored)))
 
 
-def tune(codes: Codes, target: float) -> Measured | None:
+def tune(codes: Codes, target: float, fewest_probes: int = 4) -> Measured | None:
     """The least effort that reaches the target, or else the best that the codes can do. They need a truth."""
     truth, shape = codes.truth, codes.shape
     if truth is None:
@@ -64,7 +64,7 @@ def tune(codes: Codes, target: float) -> Measured | None:
     # A quarter of the allowed misses are kept in hand, for real queries differ from the sample.
     # The second stage can lift any of its candidates into the top ten, so all of them count.
     aim = target + (1 - target) / 4
-    probes = min(4, shape.most_probes)
+    probes = min(fewest_probes, shape.most_probes)
     while True:
         scores, found = _fetch(codes, truth.queries, Effort(probes, 1 if shape.is_flat else _FETCHES[-1]))
         recalls = {fetch: _recall(found[:, : fetch * WANTED_ROWS], truth.rows) for fetch in _FETCHES}

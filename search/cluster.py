@@ -77,8 +77,11 @@ def _build(recipe: ScorerRecipe, signature: str, keys: Array, wishes: Wishes) ->
 
 
 def _explained(error: BaseException) -> BaseException:
-    cause = plain(error)
-    return ReelseekError(f"Ray failed: {first_line(error)}") if cause is error else cause
+    """A worker's own error if it was meant for the user, or else one that names it."""
+    if plain(error) is not error:
+        return plain(error)
+    cause = getattr(error, "cause", error)
+    return ReelseekError(f"On Ray, {type(cause).__name__}: {first_line(cause)}")
 
 
 class _Actor:

@@ -1,10 +1,13 @@
 """Large stores for timing, blended from a small store's real vectors."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
-from reelseek.core.arrays import slices, unit
+from reelseek.core.arrays import Array, offsets_of, slices, unit
 from reelseek.store.shard import Entry, Video
 from reelseek.store.store import Store
 from reelseek.store.writer import ShardWriter
@@ -12,22 +15,34 @@ from reelseek.store.writer import ShardWriter
 _BLENDED = 3
 
 
-def blend_into(target: Store, source: Store, features: Sequence[str], count: int, first: int = 0) -> None:
-    """Add videos that each mix one frame from each of three real videos, the same three in every feature."""
-    random, keys = np.random.default_rng(first), source.feature(features[0]).keys
-    videos, shares = random.integers(len(keys), size=(count, _BLENDED)), random.dirichlet(np.ones(_BLENDED), count)
-    places = random.random((count, _BLENDED))
-    for feature in map(source.feature, features):
-        clips = [feature.frames(position)[0] for position in feature.find(keys).tolist()]
-        frames, lengths = np.concatenate(clips, dtype=np.float32), np.array([len(clip) for clip in clips])
-        frames = unit(frames) if feature.identity.text_aligned else frames
-        rows = (np.cumsum(lengths) - lengths)[videos] + (places * lengths[videos]).astype(int)
-        target.define(feature.name, feature.identity)
-        with ShardWriter(target.feature(feature.name)) as writer:
-            for part in slices(count, 8192):
-                vectors = (shares[part, None].astype(np.float32) @ frames[rows[part]])[:, 0].astype(np.float16)
-                for number, vector in enumerate(vectors, first + part.start):
-                    writer.add(Entry(Video(f"v{number}"), pooled=vector))
+def _blends(source: Store, name: str, count: int, first: int) -> Iterator[tuple[list[str], Array]]:
+    """Batches of ids and vectors. Each mixes one frame from each of three real videos."""
+    feature, random = source.feature(name), np.random.default_rng(first)
+    clips = [unit(feature.frames(position)[0]) for position in feature.usable.tolist()]
+    frames, lengths = np.concatenate(clips), np.array([len(clip) for clip in clips])
+    for part in slices(count, 8192):
+        shape = part.stop - part.start, _BLENDED
+        videos, shares = random.integers(len(clips), size=shape), random.dirichlet(np.ones(_BLENDED), shape[0])
+        rows = offsets_of(lengths)[videos] + random.integers(lengths[videos])
+        vectors = (shares[:, None].astype(np.float32) @ frames[rows])[:, 0].astype(np.float16)
+        yield [f"blends/v{first + number}.mp4" for number in range(part.start, part.stop)], vectors
+
+
+def blend_into(target: Store, source: Store, name: str, count: int) -> None:
+    target.define(name, source.identity(name))
+    with ShardWriter(target.feature(name)) as writer:
+        for ids, vectors in _blends(source, name, count, 0):
+            for video_id, vector in zip(ids, vectors, strict=True):
+                writer.add(Entry(Video(video_id), pooled=vector))
+
+
+def write_blends(path: Path, source: Store, name: str, count: int, first: int = 0) -> None:
+    """A Parquet file for `import`, of the videos numbered from ``first``."""
+    dim = source.identity(name).dim
+    schema = pa.schema([("video_id", pa.string()), ("vector", pa.list_(pa.float16(), dim))])
+    with pq.ParquetWriter(path, schema, use_dictionary=False, compression="none", write_statistics=False) as writer:
+        for ids, vectors in _blends(source, name, count, first):
+            writer.write_table(pa.table([ids, pa.FixedSizeListArray.from_arrays(vectors.ravel(), dim)], schema=schema))
 
 
 def copy_features(target: Store, source: Store, features: Sequence[str]) -> None:

@@ -1,14 +1,12 @@
-"""Index and search at scale, beside open_clip with a flat FAISS index."""
+"""Search from a cold start, among long videos and under load."""
 
 import http.client
 import json
-import shutil
 import subprocess
 import sys
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,18 +14,12 @@ from urllib.parse import urlencode
 
 import numpy as np
 
-from reelseek import Collection, SearchOptions
+from reelseek import Collection
 from reelseek.benchmarks.processes import REELSEEK, median_ms, reelseek, run, scratch_folder, seconds_of, serving
-from reelseek.benchmarks.speed.collections import blend_into, copy_features, join_hours_into
+from reelseek.benchmarks.speed.collections import copy_features, join_hours_into
 from reelseek.core.arrays import slices, unit
-from reelseek.index.corpus import with_last_column
-from reelseek.index.layer import Layer
-from reelseek.index.truth import Truth
-from reelseek.search.pipeline import Pipeline
-from reelseek.search.query import Query
+from reelseek.index.codes import Codes
 from reelseek.search.query_bank import as_bank, read_queries
-from reelseek.search.scorer import Scorer
-from reelseek.store.models import read_record
 from reelseek.store.store import Store
 
 PLAIN_COLD = "import open_clip as o; o.create_model('ViT-B-32-quickgelu', 'openai').encode_text(o.tokenize(['a dog']))"
@@ -52,14 +44,8 @@ class Client:
         return [hit["video_id"] for hit in json.loads(self.get("search", q=text, k=10))["hits"]]
 
 
-def _exact_answers(pipeline: Pipeline[Scorer], texts: Sequence[str]) -> list[set[str]]:
-    """The true ten best for each query, by scoring every stored vector. These stores have no frames to rescore."""
-    scorer, rows = pipeline.corpus, pipeline.index.base.rows
-    truth = Truth.of(with_last_column(scorer.for_first_stage(scorer.encode(texts)), 1.0))
-    for part in slices(len(rows), 8192):
-        truth = truth.extended(with_last_column(scorer.embed(rows[part]), -rows["bias"][part]), part.start)
-    feature = next(iter(scorer.features.values()))
-    return [set(feature.ids(feature.find(rows["key"][best[:10]]))) for best in truth.rows]
+def caption_queries(captions: Path) -> list[str]:
+    return as_bank(read_queries(captions))[:_QUERIES]
 
 
 def plain_search_ms(store: Store, texts: Sequence[str]) -> float:
@@ -68,70 +54,18 @@ def plain_search_ms(store: Store, texts: Sequence[str]) -> float:
 
     model = open_clip.create_model("ViT-B-32-quickgelu", "openai").eval().requires_grad_(False)
     tokenizer, feature = open_clip.get_tokenizer("ViT-B-32"), store.feature("clip")
-    flat = Layer.flat(feature.identity.dim).index
+    flat = Codes.flat(feature.identity.dim).index
     for part in slices(len(feature), 65_536):
         flat.add(unit(feature.pooled(np.arange(part.start, part.stop))))
     return median_ms(lambda text: flat.search(model.encode_text(tokenizer([text]), normalize=True).numpy(), 10), texts)
 
 
-def _first_answers(port: int, texts: Sequence[str]) -> tuple[list[list[str]], float]:
+def first_answers(port: int, texts: Sequence[str]) -> tuple[list[list[str]], float]:
     """Each text's hits, and the median time in milliseconds. None has been asked before."""
     client, answers, seconds = Client(port), [], []
     for text in texts:
         seconds.append(seconds_of(lambda: answers.append(client.search(text))))  # noqa: B023
     return answers, 1000 * float(np.median(seconds))
-
-
-def search(
-    store: Path,
-    captions: Path,
-    videos: int = 1_000_000,
-    model: str | None = None,
-    recall: float = 0.98,
-    keep: Path | None = None,
-) -> dict[str, Any]:
-    """Blend VIDEOS vectors from STORE's, index them, and time real caption queries over HTTP."""
-    source, texts = Store(store), as_bank(read_queries(captions))[:_QUERIES]
-    with scratch_folder() as scratch:
-        target, features, choice = Store(keep or scratch, create=True), ["clip"], list[str]()
-        if model:
-            features, choice = list(read_record(source, model)["features"]), ["--model", model]
-            shutil.copytree(source.model_folder(model), target.model_folder(model))
-        if not target.feature_names():
-            blend_into(target, source, features, videos)
-        built = reelseek("index", "--store", target.root, "--recall", recall, "--device", "cpu", *choice)
-        searcher, options = Collection(target.root, device="cpu").searcher, SearchOptions(model=model)
-        pipeline = searcher.text_pipeline(options)
-        truth = _exact_answers(pipeline, texts)
-        with serving(target.root, "--device", "cpu", *choice) as (port, pid):
-            answers, http_ms = _first_answers(port, texts)
-            result = {"http_ms": http_ms, "server_private_mb": private_mb(pid)}
-        found = [len(right.intersection(answer)) / 10 for answer, right in zip(answers, truth, strict=True)]
-        result["recall_at_10"] = float(np.mean(found))
-        if not model:
-            result["plain_ms"] = plain_search_ms(target, texts[:30])
-            result["ratio"] = result["plain_ms"] / result["http_ms"]
-        result["text_encoding_ms"] = median_ms(lambda text: pipeline.corpus.encode([text]), texts)
-        blend_into(target, source, features, 1000, first=videos)
-        result["add_1000_seconds"] = seconds_of(lambda: searcher.text_pipeline(options))
-    index = {
-        "index": built.json["kind"],
-        "dim": built.json["dim"],
-        "probes": built.json["probes"],
-        "index_mb": built.json["bytes"] / 1e6,
-    }
-    return {"videos": videos, **index, "build_seconds": built.seconds, "build_peak_mb": built.peak_mb, **result}
-
-
-def second_stage(store: Path, captions: Path, features: str = "clip") -> dict[str, Any]:
-    """What rescoring from stored frames adds to a query."""
-    searcher, options = Collection(store, device="cpu").searcher, SearchOptions(features=features)
-    pipeline = searcher.text_pipeline(options)
-    queries = [Query("", vector) for vector in pipeline.corpus.encode(as_bank(read_queries(captions))[:_QUERIES])]
-    both = median_ms(lambda query: pipeline.ranked(query, options), queries)
-    pipeline.corpus = replace(pipeline.corpus, tuning=replace(pipeline.corpus.tuning, gain_weight=0))
-    first = median_ms(lambda query: pipeline.ranked(query, options), queries)
-    return {"both_stages_ms": both, "first_stage_ms": first, "added_ms": both - first}
 
 
 def private_mb(pid: int) -> float:
@@ -143,16 +77,15 @@ def private_mb(pid: int) -> float:
 
 
 def _blended(ids: list[str]) -> list[str]:
-    """Without the extracted videos, whose ids have an extension."""
-    return [video for video in ids if "." not in video]
+    return [video for video in ids if video.startswith("blends/")]
 
 
 def load(store: Path, captions: Path, videos: Path, clients: int = 32, seconds: int = 60) -> dict[str, Any]:
-    """CLIENTS query a server on loopback while VIDEOS are extracted into its STORE, which `search --keep` made.
+    """CLIENTS query a server on loopback while VIDEOS are extracted into its STORE, which `search --keep` left.
 
     An answer is wrong if, extracted videos aside, it is not the start of the answer from before the load.
     """
-    texts = as_bank(read_queries(captions))[:_QUERIES]
+    texts = caption_queries(captions)
     with serving(store, "--device", "cpu") as (port, pid):
         expected = {text: _blended(Client(port).search(text)) for text in texts}
         before, deadline = json.loads(Client(port).get("health"))["videos"], time.monotonic() + seconds
@@ -198,7 +131,7 @@ def cold(store: Path, features: str = "clip") -> dict[str, Any]:
         seconds = np.median([reelseek("search", text, "--store", scratch).seconds for text in _COLD_QUERIES])
         plain = min(run([sys.executable, "-c", PLAIN_COLD]).seconds for _ in range(2))
         with serving(scratch) as (port, pid):
-            _, http_ms = _first_answers(port, _COLD_QUERIES)
+            _, http_ms = first_answers(port, _COLD_QUERIES)
             memory = private_mb(pid)
     return {
         "seconds": seconds,
@@ -221,4 +154,4 @@ def hours(store: Path, videos: int = 1000, keep: Path | None = None) -> dict[str
     return {"videos": videos, **timings, "cold_k_1000_seconds": command.seconds}
 
 
-COMMANDS = (cold, hours, load, search, second_stage)
+COMMANDS = (cold, hours, load)

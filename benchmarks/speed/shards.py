@@ -15,7 +15,7 @@ def shards(store: Path, count: int = 3000, repeats: int = 5) -> list[dict[str, A
     """Cold `info` and `search` on the same videos in one shard and in a shard each, blended from a CLIP store."""
     with scratch_folder() as scratch:
         one, many = (Store(scratch / name, create=True) for name in ("one", "many"))
-        blend_into(one, Store(store), ["clip"], count)
+        blend_into(one, Store(store), "clip", count)
         feature = one.feature("clip")
         many.define("clip", feature.identity)
         for entry in map(feature.entry, range(count)):
