@@ -9,13 +9,14 @@ from typing import Any
 from reelseek.core.errors import ReelseekError, first_line
 from reelseek.core.hardware import core_count
 
+_NO_PROXY_HOST = "http://"
 PRIVATE_RAY = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # Despite its name, this makes Ray bind to loopback on any system.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     # Even with reporting off, Ray asks cloud metadata services over plain HTTP which cloud it is in.
     # Under a proxy with no host, those requests fail before any connection. Weights come over HTTPS.
-    "http_proxy": "http://",
+    "http_proxy": _NO_PROXY_HOST,
     "no_proxy": "localhost,127.0.0.1",
     "NO_PROXY": "localhost,127.0.0.1",
 }
@@ -64,6 +65,11 @@ class Connection:
     def close(self) -> None:
         if self._owned:
             self.ray.shutdown()
+
+
+def outside_ray(environment: Mapping[str, str]) -> dict[str, str]:
+    """For a worker's child that runs no Ray code, and may need plain HTTP to reach a bucket."""
+    return {name: value for name, value in environment.items() if (name, value) != ("http_proxy", _NO_PROXY_HOST)}
 
 
 def plain(error: BaseException) -> BaseException:

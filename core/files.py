@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, Literal, Protocol
 
 from reelseek.core.errors import ReelseekError
 
@@ -17,6 +17,13 @@ PathLike = str | os.PathLike[str]
 UNFINISHED_SUFFIX = ".writing"
 SAMPLED_WHOLE_BYTES = 16 * 16384
 """Up to this size, a fingerprint's samples cover the file."""
+
+
+class Readable(Protocol):
+    """A ``Path``, or an object in a bucket."""
+
+    def stat(self) -> Any: ...
+    def open(self, mode: Literal["rb"], /) -> BinaryIO: ...
 
 
 @contextmanager
@@ -90,18 +97,24 @@ def hash64(content: bytes) -> int:
     return int.from_bytes(hashlib.blake2b(content, digest_size=8).digest(), "little")
 
 
-def fingerprint(path: Path) -> int:
+def sampled_spans(size: int) -> list[tuple[int, int]]:
+    """The bytes that a fingerprint reads."""
+    starts = (max(size - 16384, 0) * part // 15 for part in range(16))
+    return [(start, start + 16384) for start in starts]
+
+
+def fingerprint(path: Readable) -> int:
     """Recognise a file wherever it moves, from its size and 16 evenly spread samples of 16 KiB."""
     size = path.stat().st_size
     samples = [str(size).encode()]
     with path.open("rb") as file:
-        for part in range(16):
-            file.seek(max(size - 16384, 0) * part // 15)
-            samples.append(file.read(16384))
+        for start, end in sampled_spans(size):
+            file.seek(start)
+            samples.append(file.read(end - start))
     return hash64(b"".join(samples))
 
 
-def checksum(paths: Iterable[Path], tick: Callable[[], None] = lambda: None) -> int:
+def checksum(paths: Iterable[Readable], tick: Callable[[], None] = lambda: None) -> int:
     """64 bits that any edit of the files changes. ``tick`` is called after each few megabytes."""
     import xxhash
 

@@ -9,6 +9,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from reelseek.core.errors import ReelseekError, abridge
+from reelseek.core.places import accept_named, file_at, is_remote, real_path
 
 VIDEO_SUFFIXES = frozenset(
     {
@@ -51,7 +52,10 @@ class StoredId(str):
 
 
 def is_file(name: str | os.PathLike[str]) -> bool:
-    """Whether a name leads to something on disk. A folder counts, since it may hold frames."""
+    """Whether a name that the user gave leads to a file or an object. A folder counts, since it may hold frames."""
+    if is_remote(name) and not isinstance(name, StoredId):
+        accept_named(name)
+        return file_at(real_path(name)).exists()
     return not isinstance(name, StoredId) and os.path.exists(os.path.expanduser(name))  # noqa: PTH110, PTH111
 
 

@@ -63,7 +63,10 @@ def read_text(path: Path) -> str:
     _check_file(path)
     if path.suffix.lower() in (*_WORKBOOK_SUFFIXES, ".numbers"):
         raise ReelseekError(f"'{path}' cannot be read as text. Give it a header row as .xlsx, or save it as CSV.")
-    content = path.read_bytes()
+    return as_text(path.read_bytes(), str(path))
+
+
+def as_text(content: bytes, path: str) -> str:
     try:
         return re.sub(r"\r\n?", "\n", content.decode(json.detect_encoding(content)))
     except UnicodeDecodeError as error:

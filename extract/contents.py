@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 
+from reelseek.core import s3
 from reelseek.core.files import SAMPLED_WHOLE_BYTES
+from reelseek.core.places import file_at, gone_among, is_remote
 from reelseek.extract.sources import content_checksum, content_fingerprint
 from reelseek.store.library import Checksums
 from reelseek.store.shard import IMPORTED, Video
@@ -18,8 +19,20 @@ def same_stamp(first: Video, second: Video) -> bool:
 
 def same_content(first: Video, second: Video) -> bool:
     """Whether two stored records agree on the content, as far as they tell."""
-    checksums_differ = first.checksum and second.checksum and first.checksum != second.checksum
-    return first.fingerprint == second.fingerprint and not checksums_differ
+    if first.fingerprint != second.fingerprint:
+        return False
+    if first.checksum and second.checksum:
+        return first.checksum == second.checksum
+    return _same_etag(first, second) or not (is_remote(first.path) and is_remote(second.path))
+
+
+def _same_etag(first: Video, second: Video) -> bool:
+    return is_remote(first.path) and is_remote(second.path) and s3.same_etag(first.mtime_ns, second.mtime_ns)
+
+
+def is_described(video: Video) -> bool:
+    """False of what the first release extracted, which has no checksum or date. A large object has no checksum."""
+    return bool(video.checksum) or (is_remote(video.path) and video.mtime_ns != IMPORTED)
 
 
 class Contents:
@@ -28,13 +41,18 @@ class Contents:
     def __init__(self, checksums: Checksums) -> None:
         self.checksums = checksums
         self.fingerprint = cache(_fingerprint)
+        self._is_gone = cache(lambda path: bool(gone_among([path])))
+
+    def is_gone(self, video: Video) -> bool:
+        """Whether it had a file, which is not there now."""
+        return self._is_gone(video.path)
 
     def checksum(self, file: Video) -> int:
         """0 if the file cannot be read."""
         stamp = file.path, file.size, file.mtime_ns
         if stamp not in self.checksums:
             try:
-                self.checksums[stamp] = content_checksum(Path(file.path))
+                self.checksums[stamp] = content_checksum(file_at(file.path))
             except OSError:
                 return 0
         return self.checksums[stamp]
@@ -47,35 +65,36 @@ class Contents:
         if not held.fingerprint or self.fingerprint(file.path) != held.fingerprint:
             return False
         # A rename keeps the time of the last edit, which is all that is asked of a file that stays put.
-        if file.mtime_ns == held.mtime_ns and held.is_gone:
+        if _same_etag(file, held) or (file.mtime_ns == held.mtime_ns and self.is_gone(held)):
             return True
         if held.checksum:
             return self.checksum(file) == held.checksum
         return self._holds_without_checksum(file, held)
 
     def _holds_without_checksum(self, file: Video, held: Video) -> bool:
-        """The first release stored only the samples. They settle a small file, and a move as they did then."""
-        if held.is_gone or (file.size <= SAMPLED_WHOLE_BYTES and Path(file.path).is_file()):
+        """The first release stored only the samples, as do large objects. They settle a small file, and a move."""
+        is_out_of_reach = self.is_gone(held) or (is_remote(held.path) and not s3.is_trusted(held.path))
+        if is_out_of_reach or (file.size <= SAMPLED_WHOLE_BYTES and file_at(file.path).is_file()):
             return True
-        is_unchanged = Path(held.path).stat().st_mtime_ns == held.mtime_ns
+        is_unchanged = file_at(held.path).stat().st_mtime_ns == held.mtime_ns
         return is_unchanged and self.checksum(file) == self.checksum(held) != 0
 
     def described(self, file: Video, like: Video) -> Video:
         """The record of a file that holds what ``like`` held. What that lacks is read from the file."""
-        if like.checksum:
+        if like.checksum or (is_described(like) and is_remote(file.path)):
             return replace(like, id=file.id, path=file.path, size=file.size, mtime_ns=file.mtime_ns)
         from reelseek.extract.media.recorded import recorded_at
         from reelseek.extract.media.subtitles import holds_text_tracks
 
-        recorded = recorded_at(Path(file.path))
+        recorded = recorded_at(file_at(file.path))
         date = recorded.isoformat(timespec="seconds") if recorded else ""
-        file = replace(file, recorded=date, has_text_tracks=holds_text_tracks(Path(file.path)))
+        file = replace(file, recorded=date, has_text_tracks=holds_text_tracks(file_at(file.path)))
         return replace(file, fingerprint=like.fingerprint, checksum=self.checksum(file))
 
 
 def _fingerprint(path: str) -> int | None:
     try:
-        return content_fingerprint(Path(path))
+        return content_fingerprint(file_at(path))
     except OSError:
         return None
 

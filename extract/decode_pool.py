@@ -1,6 +1,7 @@
 """Supervises the decoding processes."""
 
 import contextlib
+import os
 import pickle
 import queue
 import signal
@@ -10,10 +11,13 @@ import threading
 from collections.abc import Iterable, Iterator
 from typing import Generic, Self, TypeVar
 
+from reelseek.core.cluster import outside_ray
 from reelseek.core.errors import ReelseekError
+from reelseek.core.s3 import Unreachable
 from reelseek.extract.decode_worker import AnyJob, Ended, Message
 
 HANG_SECONDS = 60
+_MOST_UNREACHABLE_IN_A_ROW = 4
 _WORKER_CODE = "from reelseek.extract.decode_worker import main; main()"
 _BROKEN_PIPE = (EOFError, OSError, pickle.UnpicklingError)
 _CRASH_SIGNALS = ("SIGSEGV", "SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGTRAP")
@@ -43,6 +47,7 @@ class _Worker:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             start_new_session=True,
+            env=outside_ray(os.environ),
         )
 
     def run(self, job: AnyJob) -> Iterator[Message]:
@@ -104,7 +109,7 @@ class DecodePool(Generic[Tag]):
     def __init__(self, jobs: Iterable[tuple[Tag, AnyJob]], workers: int, backlog: int = 32) -> None:
         self._jobs, self._taking = iter(jobs), threading.Lock()
         self._messages: queue.Queue[tuple[Tag, Message] | Exception | None] = queue.Queue(backlog * workers)
-        self._closed = threading.Event()
+        self._closed, self._unreachable = threading.Event(), 0
         self._workers = [_Worker() for _ in range(workers)]
         self._threads = [threading.Thread(target=self._serve, args=[w], daemon=True) for w in self._workers]
         for thread in (*self._threads, threading.Thread(target=self._watch, daemon=True)):
@@ -119,11 +124,20 @@ class DecodePool(Generic[Tag]):
                     break
                 for message in worker.run(item[1]):
                     self._put((item[0], message))
+                    if isinstance(message, Ended):
+                        self._stop_if_unreachable(message)
         except Exception as error:
             self._put(error)
         finally:
             worker.close()
             self._put(None)
+
+    def _stop_if_unreachable(self, ended: Ended) -> None:
+        """One object may be beyond a server. If all are, waiting for each in turn would never end."""
+        with self._taking:
+            self._unreachable = self._unreachable + 1 if ended.unreachable else 0
+            if self._unreachable >= _MOST_UNREACHABLE_IN_A_ROW:
+                raise Unreachable(f"{ended.cause} What was extracted is kept; run again to go on.")
 
     def _put(self, item: tuple[Tag, Message] | Exception | None) -> None:
         while not self._closed.is_set():

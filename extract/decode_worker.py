@@ -11,12 +11,14 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from reelseek.core import s3
 from reelseek.core.arrays import Array
 from reelseek.core.errors import first_line
+from reelseek.core.places import File, file_at, is_remote
 from reelseek.extract.media.containers import may_pass
 from reelseek.extract.media.reading import Request, Source, cameras_of, open_source, read_cameras
 from reelseek.extract.media.video_file import VideoFile
-from reelseek.extract.sources import content_checksum, content_fingerprint
+from reelseek.extract.sources import content_checksum, content_fingerprint, is_costly_to_read
 from reelseek.store.shard import Video
 
 FRESH_EVERY_ROWS = 32
@@ -78,10 +80,18 @@ class Sample:
 
 @dataclass(frozen=True)
 class Ended:
-    """``cause`` says what went wrong, if anything; ``passing`` that the file itself may be sound."""
+    """``cause`` says what went wrong, if anything.
+
+    Attributes:
+        passing: The file itself may be sound.
+        cut_off: The trouble was in fetching it, so what was read is not kept as if it were all that can be.
+        unreachable: Its bucket gave no answer, and may give none for the next video either.
+    """
 
     cause: str = ""
     passing: bool = False
+    cut_off: bool = False
+    unreachable: bool = False
 
 
 Message = Opened | Sample | Ended
@@ -100,20 +110,20 @@ def _is_special(path: Path) -> bool:
     return path.exists() and not (path.is_file() or path.is_dir())
 
 
-def opened(path: Path, cameras: Sequence[tuple[Source, float]], tick: Callable[[], None]) -> Opened:
+def opened(path: File, cameras: Sequence[tuple[Source, float]], tick: Callable[[], None]) -> Opened:
     main = cameras[0][0]
     recorded = main.recorded if isinstance(main, VideoFile) else None
     return Opened(
         duration_seconds=max(delay + camera.timeline.duration_seconds for camera, delay in cameras),
         fingerprint=content_fingerprint(path),
-        checksum=content_checksum(path, tick),
+        checksum=0 if is_costly_to_read(path) else content_checksum(path, tick),
         recorded=recorded.isoformat(timespec="seconds") if recorded else "",
         has_text_tracks=isinstance(main, VideoFile) and main.has_text_tracks,
     )
 
 
 def decode(job: Job, send: Callable[[Message], None], tick: Callable[[], None]) -> Ended:
-    path = Path(job.path)
+    path = file_at(job.path)
     folder_fps = next(iter(job.requests.values())).sampling.folder_fps
     source = open_source(path, folder_fps, threads=job.threads, gpu=job.gpu, tick=tick)
     cameras = cameras_of(source)
@@ -131,18 +141,35 @@ def decode(job: Job, send: Callable[[Message], None], tick: Callable[[], None]) 
 
 
 def _guarded(job: AnyJob, send: Callable[[Message], None], tick: Callable[[], None]) -> Ended:
+    return _from_bucket(job, send, tick) if is_remote(job.path) else _from_disk(job, send, tick)
+
+
+def _from_bucket(job: AnyJob, send: Callable[[Message], None], tick: Callable[[], None]) -> Ended:
+    s3.trust_bucket(job.path)  # The driver has checked that its user named it.
+    try:
+        return job.run(send, tick)
+    except Exception as error:
+        passing = may_pass(error)
+        return Ended(_cause(error), passing, cut_off=passing, unreachable=isinstance(error, s3.Unreachable))
+
+
+def _cause(error: Exception) -> str:
+    return getattr(error, "strerror", None) or first_line(error)
+
+
+def _from_disk(job: AnyJob, send: Callable[[Message], None], tick: Callable[[], None]) -> Ended:
     """After any trouble the file is read again, since a disk that has gone looks like a file cut short."""
     if _is_special(Path(job.path)):
         return Ended("not a regular file")
     try:
         ended = job.run(send, tick)
     except Exception as error:
-        ended = Ended(getattr(error, "strerror", None) or first_line(error), passing=may_pass(error))
+        ended = Ended(_cause(error), passing=may_pass(error))
     try:
         if ended.cause:
             content_fingerprint(Path(job.path))
     except OSError as error:
-        return Ended(error.strerror or first_line(error), passing=True)
+        return Ended(_cause(error), passing=True)
     return ended
 
 
@@ -162,6 +189,7 @@ def main() -> None:
         if time.monotonic() - last_sent > 1:
             send(None)
 
+    s3.wait_out_outages(tick)
     send(None)  # Tells the pool that the imports worked.
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         send(_guarded(pickle.load(sys.stdin.buffer), send, tick))

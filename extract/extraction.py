@@ -11,9 +11,9 @@ from reelseek.core.hardware import Hardware
 from reelseek.core.progress import task
 from reelseek.extract.extractors import Extractors
 from reelseek.extract.feature_settings import SUBTITLES, FeatureSettings, settle_features
+from reelseek.extract.found import Found
 from reelseek.extract.outcome import Outcome
 from reelseek.extract.planning import Plan, Work, plan, plan_subtitles, withdraw_outdated
-from reelseek.extract.sources import Found
 from reelseek.store.library import open_claims
 from reelseek.store.store import Store
 

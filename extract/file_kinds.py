@@ -1,12 +1,13 @@
 """What a file or folder met in a scan is, from its name and at most its first bytes."""
 
 import re
+from collections.abc import Callable
 from enum import StrEnum
-from pathlib import Path
 
 from PIL import Image
 
 from reelseek.core.names import VIDEO_SUFFIXES, suffix_of
+from reelseek.core.places import file_at
 
 
 class Reason(StrEnum):
@@ -17,6 +18,7 @@ class Reason(StrEnum):
     COPY = "proxy, preview or cache"
     UNFINISHED = "unfinished download"
     PICTURE = "picture, not in a frame sequence"
+    PICTURE_IN_BUCKET = "picture in a bucket, where frame sequences are not read"
     OTHER = "not a video"
 
 
@@ -41,8 +43,15 @@ _ALSO_SOURCE_CODE = ("ts", "mts", "mod")
 _SOUND_AND_PHOTO_SUFFIXES = ("m4a", "m4b", "m4p", "m4r", "mka", "wma", "weba", "cr3", "hif")
 # So common beside videos that opening each would slow a scan.
 _SIDECAR_SUFFIXES = ("txt", "json", "xml", "xmp", "srt", "vtt", "nfo", "csv", "npy", "aae", "mp3", "wav")
+_DATA_SUFFIXES = ("parquet", "jsonl", "tsv", "npz", "pt", "h5", "tar", "gz", "zip", "pdf", "log")
+_BY_SUFFIX: dict[str, Reason | None] = {
+    **dict.fromkeys((*VIDEO_SUFFIXES, "mjpg", "dav")),
+    **dict.fromkeys(_PROXY_SUFFIXES, Reason.COPY),
+    **dict.fromkeys(_UNFINISHED_SUFFIXES, Reason.UNFINISHED),
+    **dict.fromkeys((*_SOUND_AND_PHOTO_SUFFIXES, *_SIDECAR_SUFFIXES, *_DATA_SUFFIXES), Reason.OTHER),
+}
 _ANIMATED_SUFFIXES = ("png", "apng", "webp", "avif")
-_HEAD_BYTES = 2048
+HEAD_BYTES = 2048
 _VIDEO_HEAD = re.compile(
     rb"""
       ....(ftyp(?!heic|heix|mif1|avif|crx\ |M4[ABP]\ )|moov|mdat)   # MP4 and QuickTime
@@ -68,30 +77,30 @@ def why_not_enter(folder_name: str) -> Reason | None:
     return Reason.HIDDEN if folder_name[0] == "." else None
 
 
-def why_not_a_video(name: str, path: str) -> Reason | None:
-    """For a file that is not an image. One named as a video is tried whatever it holds, so that damage is reported."""
+def goes_by_content(name: str) -> bool:
+    """Whether a file that is not an image must be looked into."""
     suffix = suffix_of(name)
-    if suffix in _ALSO_SOURCE_CODE:
-        head = _head(path)
+    return suffix in _ALSO_SOURCE_CODE or suffix not in _BY_SUFFIX
+
+
+def why_not_a_video(name: str, read_head: Callable[[], bytes | None]) -> Reason | None:
+    """For a file that is not an image. One named as a video is tried whatever it holds, so that damage is reported."""
+    if not goes_by_content(name):
+        return _BY_SUFFIX[suffix_of(name)]
+    head = read_head()
+    if suffix_of(name) in _ALSO_SOURCE_CODE:
         return Reason.OTHER if head is not None and b"\0" not in head and not _opens_a_video(head) else None
-    if suffix in VIDEO_SUFFIXES or suffix in ("mjpg", "dav"):
-        return None
-    if suffix in _PROXY_SUFFIXES:
-        return Reason.COPY
-    if suffix in _UNFINISHED_SUFFIXES:
-        return Reason.UNFINISHED
-    if suffix in _SOUND_AND_PHOTO_SUFFIXES or suffix in _SIDECAR_SUFFIXES:
-        return Reason.OTHER
-    return None if _opens_a_video(_head(path) or b"") else Reason.OTHER
+    return None if _opens_a_video(head or b"") else Reason.OTHER
 
 
-def _head(path: str) -> bytes | None:
+def head_of(path: str) -> bytes | None:
     """``None`` where there is nothing to read, or reading might wait for ever, as on a pipe."""
+    source = file_at(path)
     try:
-        if not Path(path).is_file():
+        if not source.is_file():
             return None
-        with Path(path).open("rb", buffering=0) as file:
-            return file.read(_HEAD_BYTES)
+        with source.open("rb") as file:
+            return file.read(HEAD_BYTES)
     except OSError:
         return None
 
@@ -105,14 +114,14 @@ def _opens_a_video(head: bytes) -> bool:
 
 def is_animation(path: str) -> bool:
     """Whether an image is an animated WebP, PNG or AVIF."""
-    if suffix_of(path) not in _ANIMATED_SUFFIXES or not (head := _head(path)):
+    if suffix_of(path) not in _ANIMATED_SUFFIXES or not (head := head_of(path)):
         return False
     if head.startswith(b"RIFF"):
         return head[12:16] == b"VP8X" and len(head) > 20 and bool(head[20] & 2)
     if head[4:8] == b"ftyp":
         return b"avis" in head[: int.from_bytes(head[:4])]
     try:
-        with Image.open(path, formats=["PNG"]) as image:
+        with file_at(path).open("rb") as file, Image.open(file, formats=["PNG"]) as image:
             return getattr(image, "is_animated", False)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         return False

@@ -10,6 +10,7 @@ from reelseek.core.arrays import Array
 from reelseek.core.errors import ReelseekError, first_line
 from reelseek.core.files import atomic, digest
 from reelseek.core.hardware import core_count
+from reelseek.core.places import file_at
 from reelseek.core.progress import task
 from reelseek.extract.media.reading import Request, open_source, read_rows
 from reelseek.extract.sampling import Framing, Sampling
@@ -20,7 +21,7 @@ def read_evenly(path: str, framing: Framing, count: int) -> Array:
     """``(count, height, width, 3) uint8``, from the centres of equal parts of a video."""
     try:
         request = Request(framing, Sampling(frames=count, exact=True))
-        frames = [pixels for _, _, pixels in read_rows(open_source(Path(path)), {"": request})]
+        frames = [pixels for _, _, pixels in read_rows(open_source(file_at(path)), {"": request})]
     except (ReelseekError, OSError) as error:
         raise ReelseekError(f"Cannot read '{path}': {first_line(error)}.") from error
     return np.stack(frames + frames[-1:] * (count - len(frames)))

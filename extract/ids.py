@@ -10,7 +10,7 @@ import numpy as np
 
 from reelseek.core.names import without_video_suffix
 from reelseek.extract.contents import Contents, Twins
-from reelseek.extract.sources import Found
+from reelseek.extract.found import Found
 from reelseek.store.library import PassedOver, claim_ids, open_claims
 from reelseek.store.removals import Removal, read_removals, record_removals
 from reelseek.store.shard import IMPORTED, Status, Video, key_of
@@ -89,7 +89,7 @@ class _Identifier:
         removed = self._kept_out.get(file.path)
         if removed and (file.is_unread or removed.mtime_ns == IMPORTED or self._contents.holds(file, removed)):
             return True
-        return any(twin.id == name or twin.is_gone for twin in self._kept_out_twins.of(file))
+        return any(twin.id == name or self._contents.is_gone(twin) for twin in self._kept_out_twins.of(file))
 
     def _name_new_files(self, new: Sequence[tuple[str, Video]]) -> None:
         if not new:
@@ -114,7 +114,7 @@ class _Identifier:
                 self._result.renamed[old.id] = video.id
 
     def _is_unaccounted_for(self, video: Video) -> bool:
-        return video.id not in self._given and video.id not in self._result.renamed and video.is_gone
+        return video.id not in self._given and video.id not in self._result.renamed and self._contents.is_gone(video)
 
     def _id_for(self, name: str, file: Video, failed: Collection[str]) -> str | None:
         """``None`` for a file with the name and content of a video whose own file is in this scan too."""
@@ -128,7 +128,7 @@ class _Identifier:
                 continue
             if self._contents.holds(file, owner):
                 return None if video_id in self._given else video_id
-            has_nothing_to_lose = not owner.path or (video_id in failed and owner.is_gone)
+            has_nothing_to_lose = not owner.path or (video_id in failed and self._contents.is_gone(owner))
             if has_nothing_to_lose and video_id not in self._given:
                 return video_id
         raise AssertionError("the possible ids never end")

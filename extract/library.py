@@ -10,9 +10,12 @@ from reelseek.core.consent import give_consent, lacking_consent
 from reelseek.core.errors import ReelseekError, abridge
 from reelseek.core.files import PathLike
 from reelseek.core.hardware import Hardware
+from reelseek.core.places import accept_named, gone_among, is_remote, real_path
+from reelseek.core.s3 import Unreachable
 from reelseek.extract.extraction import Extraction, ExtractOptions
+from reelseek.extract.found import Survey
 from reelseek.extract.outcome import Outcome
-from reelseek.extract.sources import Survey, survey
+from reelseek.extract.sources import survey
 from reelseek.store.compaction import tidy
 from reelseek.store.library import (
     absolute_source,
@@ -20,6 +23,7 @@ from reelseek.store.library import (
     count_by_reason,
     lies_in,
     read_sources,
+    record_missing_objects,
     record_passed_over,
 )
 from reelseek.store.store import Store
@@ -29,7 +33,7 @@ _CONSENT = "source "
 
 @dataclass(frozen=True)
 class Sources:
-    """Absolute paths of folders, files and lists: those that the user has just given, or else those remembered."""
+    """Absolute paths and addresses: those that the user has just given, or else those remembered."""
 
     paths: list[str]
     are_remembered: bool = False
@@ -42,6 +46,7 @@ class Sources:
         for path in paths:
             if not isinstance(path, str | os.PathLike):
                 raise ReelseekError(f"A source is the path of a video, a folder or a list, not {type(path).__name__}.")
+            accept_named(path)
         return cls([absolute_source(path) for path in paths])
 
     @classmethod
@@ -66,10 +71,8 @@ class Sources:
         change_sources(store, add=self.paths)
 
     def scan(self) -> Survey:
-        """A remembered source may be on a disk that is unplugged for now."""
-        if not self.are_remembered:
-            return survey(self.paths)
-        return survey([path for path in self.paths if Path(path).exists()], lenient=True)
+        """A remembered source may be on an unplugged disk. A bucket that gives no listing is an error."""
+        return survey(self.paths, lenient=self.are_remembered)
 
 
 def extract(open_store: Callable[[], Store], sources: Sources, options: ExtractOptions, hardware: Hardware) -> Outcome:
@@ -84,13 +87,15 @@ def extract(open_store: Callable[[], Store], sources: Sources, options: ExtractO
 
 def update(extraction: Extraction, sources: Sources, scan: Survey) -> Outcome:
     """Extract what a scan of the sources found, and report the files that have gone from them."""
-    store, real = extraction.store, {os.path.realpath(path) for path in sources.paths}
+    store, real = extraction.store, {real_path(path) for path in sources.paths}
     outcome, planned = extraction.run(scan.found, named=() if sources.are_remembered else real)
     found = {file.path for file in scan.found}
     expected = planned.unseen
     if not sources.are_remembered:
         expected = [video for video in expected if video.path in found or lies_in(video.path, real)]
-    outcome.missing_videos = sorted(video.id for video in expected if video.is_gone)
+    gone = _gone(video.path for video in expected)
+    record_missing_objects(store, gone=gone, found=found)
+    outcome.missing_videos = sorted(video.id for video in expected if video.path in gone)
     outcome.missing = len(outcome.missing_videos)
     passed_over = [*scan.passed_over, *planned.passed_over]
     outcome.passed_over = count_by_reason(passed_over)
@@ -99,3 +104,13 @@ def update(extraction: Extraction, sources: Sources, scan: Survey) -> Outcome:
     if extraction.options.part[1] == 1:
         tidy(store)
     return outcome
+
+
+def _gone(paths: Iterable[str]) -> set[str]:
+    """The work is done by now, and a bucket that is no source any more need not answer."""
+    paths = list(paths)
+    try:
+        return gone_among(paths)
+    except (Unreachable, PermissionError) as error:
+        logging.getLogger("reelseek").warning("Could not tell which objects are missing: %s", error)
+        return gone_among(path for path in paths if not is_remote(path))

@@ -4,7 +4,6 @@ torch and the decoder are imported only when something must be encoded. The last
 """
 
 import logging
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -17,11 +16,11 @@ from reelseek.core.arrays import Array, slices
 from reelseek.core.errors import ReelseekError, first_line
 from reelseek.core.files import PathLike
 from reelseek.core.hardware import Hardware
-from reelseek.core.names import is_file
+from reelseek.core.places import file_at, real_path
 from reelseek.extract.encoders.spec import Spec
 from reelseek.extract.feature_settings import FeatureSettings, stored_sampling
 from reelseek.store.feature import Feature, Identity
-from reelseek.store.naming import ids_named, usable_entry
+from reelseek.store.naming import ids_named, means_file, usable_entry
 from reelseek.store.shard import Entry, Status, Video
 from reelseek.store.store import Store, check_same_identity
 
@@ -41,7 +40,7 @@ def stored_entries(feature: Feature, names: Sequence[PathLike]) -> list[Entry | 
     """Each named video's entry, or ``None`` for a file that the feature does not hold as it is now."""
     entries: list[Entry | None] = []
     for name, video_id in zip(names, ids_named(feature.store, names), strict=True):
-        if video_id is not None and not is_file(name):
+        if video_id is not None and not means_file(feature.store, name):
             entries.append(usable_entry(feature, video_id))
             continue
         entry = feature.get(video_id) if video_id else None
@@ -50,7 +49,8 @@ def stored_entries(feature: Feature, names: Sequence[PathLike]) -> list[Entry | 
 
 
 def _is_unchanged(video: Video) -> bool:
-    status = None if video.is_gone or not video.path else Path(video.path).stat()
+    file = file_at(video.path)
+    status = file.stat() if video.path and file.exists() else None
     return status is not None and (status.st_size, status.st_mtime_ns) == (video.size, video.mtime_ns)
 
 
@@ -70,7 +70,7 @@ def extract_aside(
     from reelseek.extract.extractor import encode_files
 
     loaded, identity = _matching_encoder(settings, hardware, like)
-    paths = [os.path.realpath(Path(file).expanduser()) for file in files]
+    paths = [real_path(file) for file in files]
     entries = {path: _still_entry(path, loaded, identity, hardware) for path in paths if _is_still(path)}
     if videos := [path for path in dict.fromkeys(paths) if path not in entries]:
         entries.update(zip(videos, encode_files(settings, loaded, videos, hardware), strict=True))
@@ -135,7 +135,7 @@ def _is_still(path: str) -> bool:
     from reelseek.extract.file_kinds import is_animation
     from reelseek.extract.frame_folders import is_image
 
-    return is_image(path) and Path(path).is_file() and not is_animation(path)
+    return is_image(path) and file_at(path).is_file() and not is_animation(path)
 
 
 def _still_entry(path: str, loaded: "LoadedEncoder", identity: Identity, hardware: Hardware) -> Entry:
@@ -146,7 +146,7 @@ def _still_entry(path: str, loaded: "LoadedEncoder", identity: Identity, hardwar
     from reelseek.extract.media.picture import fit
 
     try:
-        pixels = fit(Still(Path(path)), loaded.encoder.framing, scale_early=hardware.precision != "float32")
+        pixels = fit(Still(file_at(path)), loaded.encoder.framing, scale_early=hardware.precision != "float32")
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         return Entry(Video(path, path), Status.FAILED, first_line(error))
     frames = _encode_fitted(loaded, [pixels]).astype(np.float16)

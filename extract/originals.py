@@ -1,9 +1,13 @@
-"""The file behind a stored video. A store may list any path, so a file counts only if it holds what was extracted."""
+"""The file behind a stored video. A store may list any path, so a file counts only if it holds what was extracted.
+
+A bucket is not even asked unless the user has named it: see ``core.s3``.
+"""
 
 from functools import lru_cache
-from pathlib import Path
 
 from reelseek.core.errors import ReelseekError
+from reelseek.core.places import File, file_at, is_remote
+from reelseek.core.s3 import Stat, Unreachable
 from reelseek.extract.media.footage import Footage, named_errors
 from reelseek.extract.media.reading import open_source
 from reelseek.extract.sampling import Sampling
@@ -33,17 +37,19 @@ def original_of(store: Store, video_id: str) -> Footage:
     return footage if footage.duration_seconds else measured(footage)
 
 
-def file_of(video: Video) -> Path:
-    path = Path(video.path)
+def file_of(video: Video) -> File:
+    path = file_at(video.path)
     if not video.path:
         raise Unavailable(f"'{video.id}' was imported as vectors, without a file.")
     if not video.fingerprint:
         raise Unavailable(f"Nothing ties '{path}' to the vectors of '{video.id}'. Import them again, or extract it.")
     try:
-        status = path.stat()
-        matches = _fingerprint(path, (status.st_ino, status.st_size, status.st_ctime_ns)) == video.fingerprint
+        matches = _fingerprint(path, _version_of(path)) == video.fingerprint
+    except Unreachable as error:
+        raise Unavailable(f"Cannot open '{path}'. {error}") from error
     except OSError as error:
-        remedy = "Plug in its disk or, if it has moved, run reelseek extract on its new folder."
+        remedy = "If it has moved" if is_remote(video.path) else "Plug in its disk or, if it has moved"
+        remedy += ", run reelseek extract on its new folder."
         raise Unavailable(f"Cannot open '{path}': {error.strerror}. {remedy}") from error
     if not matches:
         raise Unavailable(f"'{path}' has changed since it was extracted. Run reelseek extract on it again.")
@@ -58,7 +64,12 @@ def measured(footage: Footage) -> Footage:
     return Footage(footage.path, footage.folder_fps, timeline.duration_seconds)
 
 
+def _version_of(path: File) -> object:
+    status = path.stat()
+    return status if isinstance(status, Stat) else (status.st_ino, status.st_size, status.st_ctime_ns)
+
+
 @lru_cache(4096)
-def _fingerprint(path: Path, _stamp: object) -> int | None:
+def _fingerprint(path: File, _stamp: object) -> int | None:
     """Reading a pipe or a device might never end."""
     return content_fingerprint(path) if path.is_file() or path.is_dir() else None

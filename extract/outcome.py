@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from reelseek.core.places import is_remote
 from reelseek.store.shard import Entry, Status
 from reelseek.store.summary import Problem
 
@@ -54,8 +55,13 @@ class Outcome:
             counted.add(video.id)
             self.count([entry])
         elif entry.status != Status.DONE and all(problem.video_id != video.id for problem in self.problems):
-            self.partial += 1
-            self.problems.append(Problem(video.id, video.path, "partial", entry.cause))
+            # Words that could not be fetched are no sign of damage. The next run tries again.
+            is_cut_off = video.is_unread and is_remote(video.path)
+            if is_cut_off:
+                self.done, self.failed = self.done - 1, self.failed + 1
+            else:
+                self.partial += 1
+            self.problems.append(Problem(video.id, video.path, "failed" if is_cut_off else "partial", entry.cause))
 
     def absorb(self, other: "Outcome") -> None:
         for feature, videos in other.words.items():

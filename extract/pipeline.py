@@ -13,7 +13,7 @@ from reelseek.extract.decode_worker import Ended, Job, Message, Opened, Sample
 from reelseek.extract.lanes import Lanes
 from reelseek.extract.media.reading import Request
 from reelseek.extract.track import Track
-from reelseek.store.shard import Entry, Video
+from reelseek.store.shard import Entry, Status, Video
 
 OnProgress = Callable[[float, int], None]
 """Takes the share of a video, and the number of rows, that have just been read."""
@@ -32,6 +32,8 @@ class InFlight:
     def entries(self) -> dict[str, Entry]:
         # An impossible size makes the next run try again.
         video = replace(self.video, size=-1) if self.ended.passing else self.video
+        if self.ended.cut_off:
+            return dict.fromkeys(self.tracks, Entry(video, Status.FAILED, self.ended.cause))
         return {
             name: track.entry(video, self.duration_seconds, self.ended.cause) for name, track in self.tracks.items()
         }

@@ -9,9 +9,9 @@ import numpy as np
 
 from reelseek.core.files import hash64
 from reelseek.core.progress import task
-from reelseek.extract.contents import Contents, Twins, same_content, same_stamp
+from reelseek.extract.contents import Contents, Twins, is_described, same_content, same_stamp
+from reelseek.extract.found import Found
 from reelseek.extract.ids import Identified, identify
-from reelseek.extract.sources import Found
 from reelseek.extract.words.subtitle_files import SubtitleFile, stamp_of
 from reelseek.store.feature import Feature
 from reelseek.store.library import PassedOver, read_checksums, write_checksums
@@ -168,7 +168,7 @@ class _Holdings:
     def keep_what_fits(self, scan: Identified) -> None:
         """Give each file the rows that were made from the same content, under whatever name."""
         former_id = {new: old for old, new in scan.renamed.items()}
-        files = [video for video in scan.videos if not self.is_current(video) or self._lacks_checksum(video.id)]
+        files = [video for video in scan.videos if not self.is_current(video) or self._is_undescribed(video.id)]
         twins = Twins(self._videos.values() if files else (), self._contents)
         with ShardWriter(self._feature) as writer, task("Comparing", len(files), "files") as advance:
             for file in files:
@@ -181,10 +181,9 @@ class _Holdings:
             for old in scan.renamed.keys() & self._videos.keys():
                 writer.add(tombstone(old))
 
-    def _lacks_checksum(self, video_id: str) -> bool:
-        """True of what the first release extracted, which has no date either."""
+    def _is_undescribed(self, video_id: str) -> bool:
         held = self._videos[video_id]
-        return bool(held.fingerprint) and not held.checksum
+        return bool(held.fingerprint) and not is_described(held)
 
     def _entry_that_fits(self, file: Video, former_id: str, twins: Twins) -> Entry | None:
         own = [self._videos[each] for each in (file.id, former_id) if each in self._videos]

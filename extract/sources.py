@@ -2,79 +2,71 @@
 
 import os
 import stat
-import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
-from typing import Literal
 
-from reelseek.core.errors import ReelseekError, abridge
-from reelseek.core.files import PathLike, checksum, fingerprint, hash64
+from reelseek.core.errors import ReelseekError
+from reelseek.core.files import PathLike, checksum, fingerprint, hash64, sampled_spans
 from reelseek.core.names import VIDEO_SUFFIXES, suffix_of
-from reelseek.core.tables import read_list
+from reelseek.core.objects import S3Object
+from reelseek.core.places import File, accept_named, is_folder, is_remote, real_path, without_query
 from reelseek.extract import frame_folders
-from reelseek.extract.file_kinds import Reason, is_animation, why_not_a_video, why_not_enter
+from reelseek.extract.bucket_scan import scan_bucket
+from reelseek.extract.file_kinds import Reason, head_of, is_animation, why_not_a_video, why_not_enter
+from reelseek.extract.found import Found, Survey, without_proxies
 from reelseek.extract.frame_folders import frame_files, frame_names, is_image
+from reelseek.extract.path_lists import LIST_SUFFIXES, listed_videos
 from reelseek.extract.words.subtitle_files import SubtitleFile, is_subtitle_name, subtitles_among
-from reelseek.store.library import PassedOver, count_by_reason
+from reelseek.store.library import PassedOver
 
-_LIST_SUFFIXES = ("txt", "lst", "list", "csv", "tsv", "json", "jsonl", "ndjson", "parquet", "xlsx")
-_PATH_HEADINGS = ("video_path", "file_path", "paths", "file", "filename", "video", "videos", "FullName")
-_ACCENT_FORMS: tuple[Literal["NFC", "NFD"], ...] = ("NFC", "NFD")
 _MOST_FILES_COUNTED = 1000
 _FOLDERS_SAMPLED = 5
 
-
-@dataclass(frozen=True, slots=True)
-class Found:
-    """A video file or folder of frames. ``name`` is its path below the folder it was added from."""
-
-    name: str
-    path: str
-    size: int
-    mtime_ns: int
-    subtitle_files: tuple[SubtitleFile, ...] = ()
-
-
-@dataclass
-class Survey:
-    """What some sources hold."""
-
-    found: list[Found] = field(default_factory=list)
-    passed_over: list[PassedOver] = field(default_factory=list)
-
-    def require_videos(self, sources: Sequence[PathLike]) -> None:
-        if self.found:
-            return
-        reasons = "; ".join(f"{reason}: {count:,}" for reason, count in count_by_reason(self.passed_over).items())
-        where = abridge([repr(str(source)) for source in sources])
-        raise ReelseekError(f"No videos in {where}." + (f" Files passed over ({reasons})." if reasons else ""))
+_Subtitles = dict[str, tuple[SubtitleFile, ...]]
 
 
 def survey(sources: Sequence[PathLike], *, lenient: bool = False) -> Survey:
-    """Every video in some files, folders and lists of paths, once each however many links lead to it.
+    """Every video in some files, folders, lists of paths and buckets, once each however many links lead to it.
 
-    With ``lenient``, a list may name paths that are gone.
+    With ``lenient``, a source may be gone, as on an unplugged disk, and so may the paths in a list.
     """
     found: dict[str, Found] = {}
     passed_over: dict[PassedOver, None] = {}
     subtitles_in = cache(_subtitles_in)
-    for source in (Path(source).expanduser() for source in sources):
-        if not source.exists():
-            raise ReelseekError(f"No such file or folder: '{source}'.")
-        is_list = not source.is_dir() and suffix_of(source.name) in _LIST_SUFFIXES
-        scan = _Scan()
-        for name, path in _listed(source, lenient) if is_list else [("" if source.is_dir() else source.name, source)]:
-            scan.add(name, str(path.resolve()), subtitles_in(path.absolute().parent).get(path.name, ()))
+    for source in sources:
+        scan = _in_bucket(str(source), lenient) if is_remote(source) else _on_disk(source, lenient, subtitles_in)
         for video in scan.found:
             found.setdefault(video.path, video)
         passed_over |= dict.fromkeys(scan.passed_over)
     return Survey(list(found.values()), [each for each in passed_over if each.path not in found])
 
 
-def _subtitles_in(folder: Path) -> dict[str, tuple[SubtitleFile, ...]]:
+def _in_bucket(source: str, lenient: bool) -> Survey:
+    accept_named(source)
+    scan = scan_bucket(real_path(source))
+    if scan is None and not lenient:
+        raise ReelseekError(f"No such object or prefix: '{without_query(source)}'.")
+    return scan or Survey()
+
+
+def _on_disk(given: PathLike, lenient: bool, subtitles_in: Callable[[Path], _Subtitles]) -> Survey:
+    source, scan = Path(given).expanduser(), _Scan()
+    if not source.exists():
+        if lenient:
+            return Survey()
+        raise ReelseekError(f"No such file or folder: '{source}'.")
+    named = [("" if source.is_dir() else source.name, source)]
+    if not source.is_dir() and suffix_of(source.name) in LIST_SUFFIXES:
+        named, scan.found = listed_videos(source, lenient)
+    for name, path in named:
+        scan.add(name, str(path.resolve()), subtitles_in(path.absolute().parent).get(path.name, ()))
+    return Survey(scan.found, scan.passed_over)
+
+
+def _subtitles_in(folder: Path) -> _Subtitles:
     """For videos that are named one by one, and whose folder no scan lists."""
     try:
         names = [item.name for item in os.scandir(folder)]
@@ -91,17 +83,24 @@ def find_videos(sources: Sequence[PathLike]) -> list[Found]:
     return surveyed.found
 
 
-def content_fingerprint(path: Path) -> int:
+def content_fingerprint(path: File) -> int:
     """Recognises a video wherever it moves. A folder of frames is known by some of them."""
-    if not path.is_dir():
+    if isinstance(path, S3Object):
+        path.expect(sampled_spans(path.stat().st_size))
+    if not is_folder(path):
         return fingerprint(path)
     frames = frame_files(path)
     return hash64(repr([len(frames), *map(fingerprint, frames[:: len(frames) // 4 + 1])]).encode())
 
 
-def content_checksum(path: Path, tick: Callable[[], None] = lambda: None) -> int:
+def is_costly_to_read(path: File) -> bool:
+    """A large object is not downloaded just for a checksum. Its ETag stands in."""
+    return isinstance(path, S3Object) and path.is_large
+
+
+def content_checksum(path: File, tick: Callable[[], None] = lambda: None) -> int:
     """Proves that a video is the same, by reading all of it."""
-    return checksum(frame_files(path) if path.is_dir() else [path], tick)
+    return checksum(frame_files(path) if is_folder(path) else [path], tick)
 
 
 def _stamped(name: str, path: str) -> Found:
@@ -135,7 +134,7 @@ class _Scan:
 
     def add(self, name: str, path: str, subtitle_files: tuple[SubtitleFile, ...]) -> None:
         if not Path(path).is_dir():
-            self.found.append(replace(_stamped(name, path), subtitle_files=subtitle_files))
+            self.found.append(_stamped(name, path).with_subtitles(subtitle_files))
             return
         start = len(self.found)
         images = self._walk(path, f"{name}/" if name else "")
@@ -143,7 +142,7 @@ class _Scan:
             self._take_frames(images)
         elif images:
             self._judge([images])
-        self.found[start:] = self._without_proxies(self.found[start:])
+        self.found[start:] = without_proxies(self.found[start:], self.passed_over)
 
     def _walk(self, folder: str, prefix: str) -> _Images | None:
         """Take the videos below a folder. Its own numbered images are left for the caller to judge."""
@@ -169,7 +168,7 @@ class _Scan:
                     self.passed_over.append(PassedOver(item.path, Reason.HIDDEN.value))
             elif is_image(item.name):
                 image_paths[item.name] = path
-            elif (reason := why_not_a_video(item.name, path)) is Reason.OTHER:
+            elif (reason := why_not_a_video(item.name, partial(head_of, path))) is Reason.OTHER:
                 others.append(item.path)
             elif reason:
                 self.passed_over.append(PassedOver(item.path, reason.value))
@@ -188,7 +187,7 @@ class _Scan:
         """Give a folder's videos, whose places in ``found`` are given by name, their subtitles. Returns the rest."""
         taken = set[str]()
         for name, files in subtitles_among(videos, others).items():
-            self.found[videos[name]] = replace(self.found[videos[name]], subtitle_files=files)
+            self.found[videos[name]] = self.found[videos[name]].with_subtitles(files)
             taken.update(file.path for file in files)
         return [path for path in others if path not in taken]
 
@@ -239,50 +238,3 @@ class _Scan:
                 break
         if count:
             self.passed_over.append(PassedOver(folder, reason.value, count))
-
-    def _without_proxies(self, videos: Sequence[Found]) -> list[Found]:
-        """A file named like a proxy is one only if its original is there too."""
-        original_of = {video: _stem_of_original(video.name) for video in videos}
-        if not any(original_of.values()):
-            return list(videos)
-        stems = {Path(video.name).stem for video in videos if not original_of[video]}
-        self.passed_over += [PassedOver(each.path, Reason.COPY.value) for each in videos if original_of[each] in stems]
-        return [video for video in videos if original_of[video] not in stems]
-
-
-def _stem_of_original(name: str) -> str | None:
-    """What a file would be the proxy of, as Premiere, Resolve and Sony's cameras name them."""
-    folder, _, stem = name.rpartition(".")[0].rpartition("/")
-    folder = folder.rpartition("/")[2].lower()
-    if stem.lower().endswith(("_proxy", "-proxy", " proxy")):
-        return stem[: -len("_proxy")]
-    if folder == "sub" and stem.endswith("S03"):
-        return stem.removesuffix("S03")
-    return stem if folder in ("proxy", "proxies") else None
-
-
-def listed_path(listing: Path, entry: str) -> Path | None:
-    """The file that a list means, if it exists: relative to the list's folder, or else to the working directory."""
-    typed = [os.path.expanduser(text) for text in (entry, entry.replace("\\", "/"))]  # noqa: PTH111
-    # A Mac's disks and its editors differ in whether an accent is a character of its own.
-    spellings = dict.fromkeys(
-        [*typed, *(unicodedata.normalize(form, text) for text in typed for form in _ACCENT_FORMS)]
-    )
-    places = (base / path for path in spellings for base in (listing.parent, Path()))
-    return next((place for place in places if os.path.exists(place)), None)  # noqa: PTH110
-
-
-def _listed(listing: Path, lenient: bool) -> list[tuple[str, Path]]:
-    """The name and path of each entry."""
-    paths, missing = list[Path](), list[str]()
-    for entry in read_list(listing, "path", _PATH_HEADINGS, lambda line: listed_path(listing, line) is not None):
-        if path := listed_path(listing, entry):
-            paths.append(Path(os.path.abspath(path)))  # noqa: PTH100
-        elif entry.startswith("#"):
-            continue  # A comment, since no file has that name.
-        elif paths or missing or "/" in entry or suffix_of(entry) in VIDEO_SUFFIXES:
-            missing.append(entry)  # Anything else before the first path is a title.
-    if missing and not lenient:
-        raise ReelseekError(f"'{listing}' lists paths that do not exist: {abridge(missing)}.")
-    root = os.path.commonpath([path.parent for path in paths]) if paths else ""
-    return [(path.relative_to(root).as_posix(), path) for path in paths]

@@ -4,11 +4,11 @@ import itertools
 import math
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from reelseek.core.hardware import Hardware
+from reelseek.core.places import file_at
 from reelseek.extract.media.footage import Footage, header_of
 from reelseek.extract.media.preview import side_by_side
 from reelseek.extract.media.seeking import on_show
@@ -42,7 +42,7 @@ def sampled_densely(store: Store, feature: Feature, example: Entry, hardware: Ha
     seconds = example.duration_seconds
     if not 1 < len(example.frames) < PHASES * seconds or seconds > _DENSE_UP_TO_SECONDS or _encodes_clips(feature):
         return example
-    footage = Footage(Path(example.video.path), _folder_fps(feature), seconds)
+    footage = Footage(file_at(example.video.path), _folder_fps(feature), seconds)
     shown = itertools.islice(on_show(footage, header_of(footage), 0, 1 / PHASES), math.ceil(PHASES * seconds))
     frames = encode_pictures(store, feature, [side_by_side(each, _PICTURE_HEIGHT) for each in shown], hardware)
     return replace(example, frames=frames, seconds=np.arange(len(frames)) / PHASES)
@@ -91,5 +91,5 @@ def _files(store: Store, query: Query, example: Entry, source: Entry) -> tuple[F
         longer = original_of(store, source.video.id)
         if query.own_key is not None:
             return original_of(store, example.video.id), longer
-        return Footage(Path(example.video.path), longer.folder_fps, example.duration_seconds), longer
+        return Footage(file_at(example.video.path), longer.folder_fps, example.duration_seconds), longer
     return None

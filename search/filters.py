@@ -8,12 +8,12 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
-from pathlib import Path
 
 import numpy as np
 
 from reelseek.core.arrays import Array
 from reelseek.core.errors import ReelseekError, abridge
+from reelseek.core.places import real_path
 from reelseek.search.options import SearchOptions
 from reelseek.store.feature import Feature, keys_of
 
@@ -105,8 +105,8 @@ class Filter:
     def _passing(self, feature: Feature) -> Array:
         passing = np.ones(len(feature), bool)
         if self.folder:
-            on_disk = str(Path(self.folder).expanduser().resolve())
-            passing &= feature.where("path", _is_below(on_disk)) | feature.where("id", _is_below(self.folder))
+            whole = real_path(self.folder)
+            passing &= feature.where("path", _is_below(whole)) | feature.where("id", _is_below(self.folder))
         if self.glob:
             passing &= feature.where("id", _matches(self.glob)) | feature.where("path", _matches(self.glob))
         if self.videos:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from reelseek.store.feature import Feature
+from reelseek.store.library import is_missing
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,7 @@ class Hit:
 
     Attributes:
         weak: It matches no better than something unrelated might by chance.
-        missing: Its file is not at ``path`` now.
+        missing: Its file is not at ``path`` now, or its object was not there at the last ``extract``.
         recorded: When it was filmed, in ISO 8601.
         words: What is said or shown in it that matches the query.
     """
@@ -82,7 +83,7 @@ def hits_of(label: str, moments: list[Moment], features: Mapping[str, Feature]) 
             start_seconds=round(moment.start, 3),
             end_seconds=round(max(end, moment.start), 3),
             weak=moment.weak,
-            missing=video.is_gone,
+            missing=is_missing(found[0][0].store, video),
             recorded=video.recorded or None,
             words=moment.words,
         )

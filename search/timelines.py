@@ -13,6 +13,7 @@ from opentimelineio.opentime import RationalTime, TimeRange
 from reelseek.core.errors import ReelseekError
 from reelseek.core.files import PathLike, write_bytes
 from reelseek.core.names import suffix_of
+from reelseek.core.places import is_folder
 from reelseek.extract.frame_folders import frame_files
 from reelseek.extract.media.clips import frames_of
 from reelseek.extract.media.footage import Header, header_of
@@ -80,7 +81,7 @@ def _clip(cut: Cut, header: Header, fps: float, track: str) -> Any:
 
     path = cut.footage.path
     # Editing programs open a sequence of images by its first.
-    url = (frame_files(path)[0] if path.is_dir() else path).absolute().as_uri()
+    url = (frame_files(path)[0] if is_folder(path) else path).absolute().as_uri()
     return schema.Clip(
         _printable(path.name),
         schema.ExternalReference(url, timed(0, cut.footage.duration_seconds)),

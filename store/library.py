@@ -2,13 +2,15 @@
 
 import os
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Container, Mapping, Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
 from reelseek.core.errors import ReelseekError
 from reelseek.core.files import PathLike, digest, read_json, write_json
+from reelseek.core.places import is_remote, real_path
+from reelseek.store.shard import Video
 from reelseek.store.store import Store
 
 Checksums = dict[tuple[str, int, int], int]
@@ -33,6 +35,8 @@ def count_by_reason(passed_over: Sequence[PassedOver]) -> dict[str, int]:
 
 def absolute_source(path: PathLike) -> str:
     """How a source is remembered. A link keeps its own name, from which ids are made."""
+    if is_remote(path):
+        return real_path(path)
     given = Path(path).expanduser().absolute()
     return str(given.resolve() if given.name == ".." else given.parent.resolve() / given.name)
 
@@ -76,12 +80,35 @@ def read_passed_over(store: Store) -> list[PassedOver]:
 
 def record_passed_over(store: Store, scanned: Collection[str], passed_over: Sequence[PassedOver]) -> None:
     """Replace what is on record for the sources that were scanned."""
-    real = {os.path.realpath(source) for source in scanned}
+    real = {real_path(source) for source in scanned}
     with store.lock("library"):
         before = read_passed_over(store)
         after = sorted({*passed_over, *(each for each in before if not lies_in(each.path, real))}, key=astuple)
         if after != before:
             write_json(store.library_file("passed_over"), list(map(astuple, after)))
+
+
+def is_missing(store: Store, video: Video) -> bool:
+    """Whether a video's file is gone. For an object, as of the last scan: a search must not wait for a bucket."""
+    if not is_remote(video.path):
+        return video.is_gone
+    file = store.library_file("missing_objects")
+    stamp = "missing objects", file.stat().st_mtime_ns if file.exists() else 0
+    if stamp not in store.warm:
+        store.warm[stamp] = _missing_objects(store)
+    return video.path in store.warm[stamp]
+
+
+def _missing_objects(store: Store) -> set[str]:
+    return {address for [address] in _read_rows(store, "missing_objects", (str,))}
+
+
+def record_missing_objects(store: Store, *, gone: Collection[str], found: Container[str]) -> None:
+    with store.lock("library"):
+        before = _missing_objects(store)
+        after = {address for address in before if address not in found} | set(filter(is_remote, gone))
+        if after != before:
+            write_json(store.library_file("missing_objects"), [[address] for address in sorted(after)])
 
 
 def read_checksums(store: Store) -> Checksums:
@@ -109,7 +136,8 @@ def open_claims(store: Store) -> dict[str, str]:
     stored = {video_id for feature in store.all_features() for video_id in feature.ids()} if files else set()
     claims: dict[str, str] = {}
     for file in files:
-        unmet = {path: each for path, each in read_json(file).items() if each not in stored and Path(path).exists()}
+        unstored = {path: each for path, each in read_json(file).items() if each not in stored}
+        unmet = {path: each for path, each in unstored.items() if is_remote(path) or Path(path).exists()}
         claims |= unmet
         if not unmet:
             file.unlink()

@@ -10,6 +10,7 @@ import numpy as np
 
 from reelseek.core.errors import ReelseekError, unknown
 from reelseek.core.files import UNFINISHED_SUFFIX, PathLike
+from reelseek.core.places import gone_among, is_remote
 from reelseek.store.leftovers import clear_orphaned_indexes, delete
 from reelseek.store.library import absolute_source, change_sources, read_sources
 from reelseek.store.naming import ids_named
@@ -42,7 +43,7 @@ def remove(
     ids = list(dict.fromkeys([*named, *(video.id for video in gone)]))
     _remove_ids(store, ids, keep_out=set(named))
     if missing:
-        change_sources(store, drop=[source for source in read_sources(store) if not Path(source).exists()])
+        change_sources(store, drop=gone_among(source for source in read_sources(store) if not is_remote(source)))
     return ids
 
 
@@ -74,8 +75,8 @@ def _ids_to_remove(store: Store, names: Sequence[PathLike]) -> list[str]:
 def _missing_videos(store: Store) -> list[Video]:
     """The videos whose files are gone, in order of id."""
     videos = store.videos()
-    gone = (video for video in videos.values() if video.is_gone)
-    return sorted(gone, key=lambda video: video.id)
+    gone = gone_among(video.path for video in videos.values())
+    return sorted((video for video in videos.values() if video.path in gone), key=lambda video: video.id)
 
 
 def _remove_ids(store: Store, ids: Iterable[str], keep_out: set[str]) -> None:

@@ -2,14 +2,20 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 
 from reelseek.core.errors import ReelseekError
 from reelseek.core.files import PathLike
 from reelseek.core.names import is_file
+from reelseek.core.places import is_remote, real_path
 from reelseek.store.feature import Feature
 from reelseek.store.shard import Entry
 from reelseek.store.store import Store
+
+
+def means_file(store: Store, name: PathLike) -> bool:
+    """Imported vectors may have addresses for ids, and naming one of those asks no bucket."""
+    is_id = is_remote(name) and any(feature.has(str(name)) for feature in store.all_features())
+    return not is_id and is_file(name)
 
 
 def ids_named(store: Store, names: Sequence[PathLike]) -> list[str | None]:
@@ -19,7 +25,7 @@ def ids_named(store: Store, names: Sequence[PathLike]) -> list[str | None]:
     Anything else is a file name, a stem or the end of a path, and must fit one video alone.
     """
     features = store.all_features()
-    files = {name: os.path.realpath(Path(name).expanduser()) for name in names if is_file(name)}
+    files = {name: real_path(name) for name in names if means_file(store, name)}
     at_path = _ids_at(features, list(files.values()))
     texts = [os.fspath(name) for name in names if name not in files]
     inexact = [text for text in texts if not any(feature.has(text) for feature in features)]

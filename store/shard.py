@@ -15,6 +15,7 @@ from reelseek.core.arrays import Array, offsets_of
 from reelseek.core.errors import ReelseekError
 from reelseek.core.files import hash64, write_bytes
 from reelseek.core.names import stem_hash
+from reelseek.core.places import gone_among, is_remote
 from reelseek.store import hdf5
 from reelseek.store.location import command_for
 from reelseek.store.mapping import map_file
@@ -70,8 +71,8 @@ class Video:
 
     @property
     def is_gone(self) -> bool:
-        """Whether it had a file, which is not there now."""
-        return bool(self.path) and not os.path.exists(self.path)  # noqa: PTH110 - pathlib is slow on a whole library
+        """Whether it had a file, which is not there now. No bucket is asked: ``gone_among`` does that."""
+        return not is_remote(self.path) and bool(gone_among([self.path]))
 
 
 @dataclass(frozen=True, slots=True)

@@ -41,9 +41,9 @@ def test_a_second_run_does_only_new_and_changed_files(filled, folder):
 
 
 def test_adding_a_feature_computes_only_that_feature(filled, folder):
-    shards = filled.store.feature("colours").shards
+    shards = filled.store.feature("colours").shards.names
     assert filled.extract(folder, features=["colours", Motion]).frames == 2 + 4 + 6
-    assert filled.store.feature("colours").shards == shards
+    assert filled.store.feature("colours").shards.names == shards
     assert filled.store.feature("Motion").get("a.mp4").frames[0] == pytest.approx(np.tile(COLOURS["red"], 4), abs=4)
 
 

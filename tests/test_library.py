@@ -110,6 +110,7 @@ def test_dates_are_stored_and_an_older_store_gains_them_without_encoding(videos,
     assert entry.video.recorded == "2024-05-31T23:30:00-07:00"
 
 
+@pytest.mark.slow
 def test_watching_waits_for_a_copy_to_end_and_follows_renames(videos, tmp_path, monkeypatch):
     monkeypatch.setattr(watching, "SETTLE_SECONDS", 1.0)
     content = colour_video(tmp_path / "whole.mp4", *COLOURS).read_bytes()

@@ -1,11 +1,11 @@
 """What keeps a recording from being judged at all, whatever it is compared with."""
 
-from pathlib import Path
-
 import numpy as np
 
 from reelseek.core.errors import ReelseekError
 from reelseek.core.files import checksum, fingerprint
+from reelseek.core.places import file_at
+from reelseek.core.s3 import Unreachable
 from reelseek.store.shard import Entry, Status, Video
 from reelseek.verify.alignment import changes
 from reelseek.verify.verdict import Doubt
@@ -36,10 +36,10 @@ def doubt_if_frozen(entry: Entry) -> Doubt | None:
 
 def _has_changed(video: Video) -> bool:
     """A file that is gone, or was only touched, still matches its vectors."""
-    path = Path(video.path)
+    path = file_at(video.path)
     try:
         if not video.fingerprint or not path.is_file() or path.stat().st_mtime_ns == video.mtime_ns:
             return False
         return fingerprint(path) != video.fingerprint or bool(video.checksum and checksum([path]) != video.checksum)
-    except OSError:
+    except (OSError, Unreachable):
         return False

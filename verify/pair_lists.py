@@ -5,7 +5,7 @@ from pathlib import Path
 
 from reelseek.core.errors import ReelseekError
 from reelseek.core.tables import find_table
-from reelseek.extract.sources import listed_path
+from reelseek.extract.path_lists import listed_path
 from reelseek.verify.procedures import svip_rows
 
 _ANSWERS = {

@@ -8,7 +8,8 @@ from pathlib import Path
 from reelseek.core.errors import ReelseekError
 from reelseek.core.files import PathLike
 from reelseek.core.hardware import Hardware
-from reelseek.core.names import is_file
+from reelseek.core.names import StoredId, is_file
+from reelseek.core.places import file_at, is_remote, real_path
 from reelseek.extract.encoders.spec import Spec
 from reelseek.extract.feature_settings import FeatureSettings
 from reelseek.extract.on_demand import entries_for, extract_aside
@@ -51,7 +52,10 @@ def recordings_of(
             if not is_file(name):
                 raise ReelseekError(f"No such file: '{name}'.")
         entries = extract_aside(clip_at(fps), names, hardware)
-    return [_fingerprinted(entry) if is_file(name) else entry for name, entry in zip(names, entries, strict=True)]
+    return [
+        _fingerprinted(entry) if entry.video.path and is_file(name) else entry
+        for name, entry in zip(names, entries, strict=True)
+    ]
 
 
 def _fingerprinted(entry: Entry) -> Entry:
@@ -60,25 +64,25 @@ def _fingerprinted(entry: Entry) -> Entry:
         return entry
     from reelseek.extract.sources import content_fingerprint
 
-    return replace(entry, video=replace(entry.video, fingerprint=content_fingerprint(Path(entry.video.path))))
+    return replace(entry, video=replace(entry.video, fingerprint=content_fingerprint(file_at(entry.video.path))))
 
 
 def videos_in_folder(name: PathLike) -> list[str]:
-    """Empty if the name is of one video: a file, a stored name or a folder of frames."""
-    folder = Path(os.path.expanduser(name))  # noqa: PTH111
-    if not (is_file(name) and folder.is_dir()):
+    """Empty if the name is of one video: a file, a stored name or a folder of frames. A prefix ends in ``/``."""
+    is_prefix = is_remote(name) and not isinstance(name, StoredId) and str(name).endswith("/")
+    if not is_prefix and (is_remote(name) or not (is_file(name) and Path(name).expanduser().is_dir())):
         return []
     from reelseek.extract.sources import find_videos
 
-    paths = [found.path for found in find_videos([folder])]
-    return [] if paths == [str(folder.resolve())] else paths
+    paths = [found.path for found in find_videos([name])]
+    return [] if paths == [real_path(name)] else paths
 
 
 def with_folders_opened(names: PathLike | Sequence[PathLike], *, but: PathLike | None = None) -> list[PathLike]:
     """Each folder gives way to its videos, leaving out ``but`` unless it is the only one."""
-    left_out = Path(but).expanduser().resolve() if but is not None else None
+    left_out = real_path(but) if but is not None else None
     videos: list[PathLike] = []
     for name in [names] if isinstance(names, str | os.PathLike) else names:
         paths = videos_in_folder(name)
-        videos += [path for path in paths if Path(path) != left_out] or paths or [name]
+        videos += [path for path in paths if path != left_out] or paths or [name]
     return videos

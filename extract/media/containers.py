@@ -4,17 +4,19 @@ import contextlib
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import av
 from av.codec.hwaccel import HWAccel
 from av.container import InputContainer
-from av.stream import Disposition, Stream
+from av.stream import Discard, Disposition, Stream
 from av.video.codeccontext import VideoCodecContext
 from av.video.stream import VideoStream
 
 from reelseek.core.errors import ReelseekError
+from reelseek.core.objects import ObjectReader, S3Object
+from reelseek.core.places import File
+from reelseek.core.s3 import Unreachable
 
 MAX_HOURS = 48
 MAX_PIXELS = 8192 * 8192
@@ -33,9 +35,11 @@ _PICTURE_FORMATS = ("jpeg_pipe", "png_pipe", "webp_pipe", "bmp_pipe", "tiff_pipe
 _NOT_FOOTAGE = Disposition.attached_pic | Disposition.timed_thumbnails
 _PACKETS_TO_SHOW_MOTION = 2000
 _SMALLEST_CAMERA_SHARE = 1 / 36
+_LEAST_INDEXED_SHARE = 0.9
+_ZEROS_AT_ONCE = 1 << 20
 
 
-def open_container(path: Path, gpu: str | None = None) -> InputContainer:
+def open_container(path: File, gpu: str | None = None) -> InputContainer:
     """Open a file that holds its own pictures, refusing at once what is past the limits."""
     size = path.stat().st_size
     if not 0 < size <= MAX_BYTES:
@@ -48,27 +52,52 @@ def open_container(path: Path, gpu: str | None = None) -> InputContainer:
     return _open(path, gpu, merge_pmt_versions="1")
 
 
-def _open(path: Path, gpu: str | None, **options: str) -> InputContainer:
+@contextlib.contextmanager
+def open_index(source: S3Object) -> Iterator[InputContainer]:
+    """A file that ``is_indexed``, whose packets have their true stamps and sizes but hold zeros. None is fetched."""
+    reader = ObjectReader(source)
+    # A parser would take the zeros' word on which are key frames.
+    options = {"fflags": "+noparse"}
+    with av.open(reader, "r", "mov", container_options=options, buffer_size=_ZEROS_AT_ONCE) as container:
+        reader.gives_zeros = True
+        yield container
+
+
+def is_mp4(container: InputContainer) -> bool:
+    """Or QuickTime, or another of their family."""
+    return container.format.name.startswith("mov,")
+
+
+def is_indexed(container: InputContainer) -> bool:
+    """Whether the header lists the packets of nearly all the file. That of a fragmented MP4 may not."""
+    sizes = (entry.size for stream in container.streams for entry in stream.index_entries)
+    return is_mp4(container) and sum(sizes) >= _LEAST_INDEXED_SHARE * (container.size or 0)
+
+
+def _open(path: File, gpu: str | None, **options: str) -> InputContainer:
     options |= {"format_whitelist": ",".join((*_VIDEO_FORMATS, *_PICTURE_FORMATS)), "protocol_whitelist": "file"}
     accelerator = HWAccel("cuda", gpu, allow_software_fallback=True) if gpu is not None else None
     try:
-        return av.open(str(path.absolute()), container_options=options, hwaccel=accelerator)
+        source = ObjectReader(path) if isinstance(path, S3Object) else str(path.absolute())
+        return av.open(source, "r", container_options=options, hwaccel=accelerator)
     except (av.InvalidDataError, av.ArgumentError, av.EOFError) as error:
         raise ReelseekError("not a video, or its header or index is missing") from error
 
 
-def is_video_file(path: Path) -> bool:
+def is_video_file(path: File) -> bool:
     """Whether a path is a regular file with a video's header. Playlists, text, sound and stills are not."""
     try:
         if not path.is_file():
             return False
         with open_container(path) as container:
             return container.format.name not in _PICTURE_FORMATS and bool(_picture_streams(container))
+    except Unreachable:
+        raise
     except (ReelseekError, av.FFmpegError, OSError):
         return False
 
 
-def camera_streams(path: Path, container: InputContainer) -> list[VideoStream]:
+def camera_streams(path: File, container: InputContainer) -> list[VideoStream]:
     """The streams that hold footage, the main one first. Covers, thumbnails and masks are left out."""
     streams = _picture_streams(container)
     if not streams:
@@ -103,7 +132,7 @@ def _picture_streams(container: InputContainer) -> list[VideoStream]:
     return [stream for stream in container.streams.video if not stream.disposition & _NOT_FOOTAGE]
 
 
-def _cameras_among(path: Path, streams: list[VideoStream]) -> list[VideoStream]:
+def _cameras_among(path: File, streams: list[VideoStream]) -> list[VideoStream]:
     moving = _streams_that_move(path, {stream.index for stream in streams})
     streams = [stream for stream in streams if stream.index in moving] or streams
     main = max(streams, key=pixels_of)
@@ -119,7 +148,7 @@ def _is_grey(stream: VideoStream) -> bool:
     return (stream.codec_context.pix_fmt or "").startswith("gray")
 
 
-def _streams_that_move(path: Path, indexes: set[int]) -> set[int]:
+def _streams_that_move(path: File, indexes: set[int]) -> set[int]:
     """Those with a second frame. A cover is often not marked as one, and headers' frame counts are not to be had."""
     counts = Counter[int]()
     with open_container(path) as container, contextlib.suppress(av.FFmpegError):
@@ -133,6 +162,11 @@ def _streams_that_move(path: Path, indexes: set[int]) -> set[int]:
 
 def demux(container: InputContainer, streams: Sequence[Stream]) -> Iterator[Any]:
     """The packets of some streams that hold data."""
+    if is_mp4(container):
+        # Its index lets FFmpeg pass over the other streams' bytes.
+        wanted = {stream.index for stream in streams}
+        for stream in container.streams:
+            stream.discard = Discard.default if stream.index in wanted else Discard.all
     # After the last packet, PyAV looks up each stream, and fails on any that began after the file was opened.
     with contextlib.suppress(IndexError):
         for packet in container.demux(list(streams)):
@@ -153,7 +187,7 @@ def decoder_of(stream: VideoStream) -> VideoCodecContext:
 def may_pass(error: Exception) -> bool:
     """Whether an error is certainly the system's and not the file's. FFmpeg uses the system's numbers for both."""
     from_the_system = isinstance(error, OSError) and error.errno is not None and not isinstance(error, av.FFmpegError)
-    return from_the_system or isinstance(error, MemoryError)
+    return from_the_system or isinstance(error, MemoryError | Unreachable)
 
 
 def may_jump(container: InputContainer) -> bool:

@@ -5,7 +5,6 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from pathlib import Path
 
 import av
 from av.audio.stream import AudioStream
@@ -14,8 +13,9 @@ from av.video.frame import VideoFrame
 from av.video.stream import VideoStream
 
 from reelseek.core.errors import ReelseekError, first_line
+from reelseek.core.places import File
 from reelseek.extract.frame_folders import is_image
-from reelseek.extract.media.containers import camera_streams, decoder_of, demux, may_jump, open_container
+from reelseek.extract.media.containers import camera_streams, decoder_of, demux, is_mp4, may_jump, open_container
 from reelseek.extract.sampling import MAX_FPS, Sampling
 
 SLACK_SECONDS = 1e-3
@@ -42,7 +42,7 @@ _WEBM_CODECS = {"av1", "vp9", "vp8", "opus", "vorbis"}
 class Footage:
     """A video file, animation or folder of frames. ``duration_seconds`` is as extraction found it, or 0 if unknown."""
 
-    path: Path
+    path: File
     folder_fps: float = Sampling.folder_fps
     duration_seconds: float = 0
 
@@ -147,7 +147,7 @@ def _media_type(container: InputContainer, pictures: VideoStream, sound: AudioSt
     is_ten_bit = pictures.codec_context.pix_fmt == "yuv420p10le" and codecs[0] != "h264"
     if not (is_usual or is_ten_bit) or not _WEB_CODECS.keys() >= set(codecs):
         return None
-    if container.format.name.startswith("mov,"):
+    if is_mp4(container):
         kind = "mp4"
     elif container.format.name.startswith("matroska,") and container.duration:
         kind = "webm" if _WEBM_CODECS.issuperset(codecs) else "x-matroska"

@@ -1,17 +1,18 @@
 """Still images, and animations and folders of images read as videos."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from reelseek.core.arrays import Array
 from reelseek.core.errors import ReelseekError, first_line
 from reelseek.core.names import suffix_of
+from reelseek.core.places import File, is_folder
 from reelseek.extract.frame_folders import FILM_SUFFIXES, frame_files
 from reelseek.extract.media.colour import on_background, to_rgb
 from reelseek.extract.media.containers import camera_streams, check_length, open_container
@@ -30,21 +31,32 @@ def as_shown(image: Image.Image) -> Image.Image:
     return on_background(upright)
 
 
+@contextmanager
+def _opened(path: File) -> Iterator[Image.Image]:
+    with path.open("rb") as file:
+        try:
+            image = Image.open(file)
+        except UnidentifiedImageError as error:
+            raise UnidentifiedImageError(f"cannot identify image file '{path}'") from error
+        with image:
+            yield image
+
+
 class Still:
     """An image file, which is decoded no larger than it is needed."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: File) -> None:
         self._path = path
         if suffix_of(path.name) in ("heic", "heif"):
             import pillow_heif
 
             pillow_heif.register_heif_opener()
-        with Image.open(path) as image:
+        with _opened(path) as image:
             self._sideways = image.getexif().get(ExifTags.Base.Orientation, 1) > 4
             self.size: tuple[int, int] = (image.height, image.width) if self._sideways else image.size
 
     def image(self, size: tuple[int, int]) -> Image.Image:
-        with Image.open(self._path) as image:
+        with _opened(self._path) as image:
             image.draft("RGB", (size[1], size[0]) if self._sideways else size)
             return as_shown(image)
 
@@ -63,7 +75,7 @@ class Decoded:
         return self.shown
 
 
-def _film_frame(path: Path) -> Decoded:
+def _film_frame(path: File) -> Decoded:
     with open_container(path) as container:
         frame = next(container.decode(camera_streams(path, container)[0]), None)
     if frame is None:
@@ -78,8 +90,8 @@ def _film_frame(path: Path) -> Decoded:
 class ImageSequence:
     """A folder of numbered frames, or a single image, with the interface of a ``VideoFile``."""
 
-    def __init__(self, path: Path, fps: float) -> None:
-        self._files = frame_files(path) if path.is_dir() else [path]
+    def __init__(self, path: File, fps: float) -> None:
+        self._files: Sequence[File] = frame_files(path) if is_folder(path) else [path]
         if not self._files:
             raise ReelseekError("the folder holds no frames")
         self.timeline = Timeline(np.arange(len(self._files)) / fps, len(self._files) / fps, np.empty(0, int))
@@ -98,7 +110,7 @@ class ImageSequence:
 class Animation:
     """An animated WebP, PNG or AVIF, with the interface of a ``VideoFile``."""
 
-    def __init__(self, path: Path, tick: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, path: File, tick: Callable[[], None] = lambda: None) -> None:
         self._path, self._tick, self.damage = path, tick, ""
         milliseconds = []
         try:
@@ -114,7 +126,7 @@ class Animation:
         self.timeline = Timeline(np.concatenate([[0], ends[:-1]]), float(ends[-1]), np.empty(0, int))
 
     def _frames(self) -> Iterator[Image.Image]:
-        with Image.open(self._path) as image:
+        with _opened(self._path) as image:
             # A PNG may open with a picture that only viewers without animation show.
             first = 1 if image.info.get("default_image") else 0
             for number in range(first, getattr(image, "n_frames", 1)):

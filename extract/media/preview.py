@@ -1,11 +1,11 @@
 """Stills of a video. Several cameras stand side by side."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
+from reelseek.core.places import File
 from reelseek.extract.media.footage import Footage, header_of
 from reelseek.extract.media.picture import Showable
 from reelseek.extract.media.seeking import on_show
@@ -16,7 +16,7 @@ def still(footage: Footage, seconds: float, height: int) -> Image.Image:
     return side_by_side(next(on_show(footage, header_of(footage), seconds, 1)), height)
 
 
-def thumbnail(path: Path, seconds: float, height: int, folder_fps: float) -> Image.Image:
+def thumbnail(path: File, seconds: float, height: int, folder_fps: float) -> Image.Image:
     """A ``still`` of a file that the user has named."""
     return still(Footage(path, folder_fps), seconds, height)
 

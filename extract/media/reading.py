@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
 from reelseek.core.arrays import Array
+from reelseek.core.places import File
 from reelseek.extract.file_kinds import is_animation
 from reelseek.extract.frame_folders import is_image
 from reelseek.extract.media.images import Animation, ImageSequence
@@ -27,7 +27,7 @@ class Request:
 
 
 def open_source(
-    path: Path,
+    path: File,
     folder_fps: float = Sampling.folder_fps,
     *,
     threads: int = 1,

@@ -2,12 +2,13 @@
 
 import contextlib
 from datetime import UTC, datetime
-from pathlib import Path
 
 import av
 from av.container import InputContainer
 
 from reelseek.core.errors import ReelseekError
+from reelseek.core.places import File
+from reelseek.core.s3 import Unreachable
 from reelseek.extract.media.containers import open_container
 
 # Exporting a clip from an iPhone rewrites creation_time, but keeps Apple's own date.
@@ -16,13 +17,15 @@ _TAGS = ("com.apple.quicktime.creationdate", "date_recorded", "creation_time", "
 _EARLIEST_YEAR = 1972
 
 
-def recorded_at(path: Path) -> datetime | None:
+def recorded_at(path: File) -> datetime | None:
     """The time in the zone that the file gives, or else in UTC. ``None`` if it does not say or cannot be read."""
     try:
         if not path.is_file():
             return None
         with open_container(path) as container:
             return recorded_in(container)
+    except Unreachable:
+        raise
     except (ReelseekError, av.FFmpegError, OSError):
         return None
 

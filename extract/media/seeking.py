@@ -9,7 +9,7 @@ import numpy as np
 from av.video.stream import VideoStream
 
 from reelseek.core.errors import ReelseekError
-from reelseek.extract.media.containers import open_container
+from reelseek.extract.media.containers import may_pass, open_container
 from reelseek.extract.media.footage import SLACK_SECONDS, Footage, Header, decoded, named_errors
 from reelseek.extract.media.picture import Converter, Picture, Showable
 from reelseek.extract.media.reading import Source, cameras_of, open_source
@@ -79,8 +79,8 @@ def _every_step(pictures: Timed, start: float, step: float) -> Iterator[Showable
                 yield current
                 due += step
             current = picture
-    except (av.FFmpegError, OSError):
-        if current is None:
+    except (av.FFmpegError, OSError) as error:
+        if current is None or may_pass(error):
             raise
     if current is None:
         raise ReelseekError("no frame could be decoded")

@@ -1,7 +1,6 @@
 """A video's sound as one channel, a piece at a time, on the clock of its pictures."""
 
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 import av
 import numpy as np
@@ -10,6 +9,7 @@ from av.container import InputContainer
 
 from reelseek.core.arrays import Array
 from reelseek.core.errors import ReelseekError
+from reelseek.core.places import File
 from reelseek.extract.media.containers import demux, may_jump, open_container
 
 SAMPLES_A_SECOND = 16_000
@@ -29,7 +29,7 @@ class Sound:
         damage: Why some of it could not be read, if so.
     """
 
-    def __init__(self, path: Path, tick: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, path: File, tick: Callable[[], None] = lambda: None) -> None:
         self._path, self._tick, self.damage = path, tick, ""
 
     def pieces(self, from_seconds: float = 0.0) -> Iterator[tuple[float, Array]]:

@@ -4,7 +4,6 @@ import io
 import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import av
@@ -12,9 +11,11 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from reelseek.core.errors import ReelseekError
-from reelseek.core.tables import read_text
+from reelseek.core.places import File
+from reelseek.core.s3 import Unreachable
+from reelseek.core.tables import as_text
 from reelseek.core.words import joined
-from reelseek.extract.media.containers import demux, open_container, text_streams
+from reelseek.extract.media.containers import demux, is_mp4, open_container, text_streams
 from reelseek.extract.media.sound import first_picture_seconds
 from reelseek.store.timed_text import Cue
 
@@ -29,17 +30,19 @@ _FEWEST_NUMBERS_A_READING = 5
 _LEAST_SHARE_OF_READINGS = 0.9
 
 
-def holds_text_tracks(path: Path) -> bool:
+def holds_text_tracks(path: File) -> bool:
     try:
         if not path.is_file():
             return False
         with open_container(path) as container:
             return bool(text_streams(container))
+    except Unreachable:
+        raise
     except (ReelseekError, av.FFmpegError, OSError):
         return False
 
 
-def read_text_tracks(path: Path, tick: Callable[[], None]) -> list[list[Cue]]:
+def read_text_tracks(path: File, tick: Callable[[], None]) -> list[list[Cue]]:
     with open_container(path) as container:
         streams = text_streams(container)
         tracks = {stream.index: _track_of(stream) for stream in streams}
@@ -51,13 +54,13 @@ def _track_of(stream: Any) -> str:
     return ".".join(filter(None, [language, "forced" if stream.disposition & Disposition.forced else ""]))
 
 
-def read_subtitle_file(path: Path, track: str, tick: Callable[[], None] = lambda: None) -> list[Cue]:
+def read_subtitle_file(path: File, track: str, tick: Callable[[], None] = lambda: None) -> list[Cue]:
     """An SRT, WebVTT or ASS file, whichever its content is."""
     if not path.is_file():
         raise ReelseekError(f"'{path}' is not a regular file.")
     if path.stat().st_size > MAX_SUBTITLE_BYTES:
         raise ReelseekError(f"'{path}' is over the {MAX_SUBTITLE_BYTES >> 20} MiB limit for subtitles.")
-    text = read_text(path).replace("\0", "").strip()
+    text = as_text(path.read_bytes(), str(path)).replace("\0", "").strip()
     if not text:
         return []
     format = "webvtt" if text.startswith("WEBVTT") else "ass" if "\nDialogue:" in text else "srt"
@@ -72,8 +75,9 @@ def _read(
     container: InputContainer, tracks: dict[int, str], origin: float, tick: Callable[[], None]
 ) -> list[list[Cue]]:
     shown: dict[int, list[Cue]] = {index: [] for index in tracks}
-    # Asking for every stream gives a sign of life while a long film has no subtitles.
-    for packet in demux(container, list(container.streams)):
+    # Asking for every stream gives a sign of life while a long film has no subtitles. An MP4 leads straight to them.
+    streams = [stream for stream in container.streams if stream.index in tracks or not is_mp4(container)]
+    for packet in demux(container, streams):
         tick()
         if packet.stream_index in tracks and packet.pts is not None:
             start = float(packet.pts * packet.time_base) - origin

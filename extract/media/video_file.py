@@ -4,7 +4,6 @@ import contextlib
 import itertools
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import av
@@ -16,8 +15,19 @@ from av.video.stream import VideoStream
 
 from reelseek.core.arrays import Array
 from reelseek.core.errors import ReelseekError
-from reelseek.extract.media.containers import camera_streams, decoder_of, demux, open_container, pixels_of, text_streams
-from reelseek.extract.media.packets import scan
+from reelseek.core.objects import S3Object
+from reelseek.core.places import File
+from reelseek.extract.media.containers import (
+    camera_streams,
+    decoder_of,
+    demux,
+    is_indexed,
+    open_container,
+    open_index,
+    pixels_of,
+    text_streams,
+)
+from reelseek.extract.media.packets import Packets, scan
 from reelseek.extract.media.picture import Converter, Picture
 from reelseek.extract.media.recorded import recorded_in
 
@@ -41,7 +51,7 @@ class VideoFile:
 
     def __init__(
         self,
-        path: Path,
+        path: File,
         *,
         camera: int = 0,
         threads: int = 1,
@@ -54,11 +64,23 @@ class VideoFile:
             stream = streams[camera]
             self._cameras, self._index = len(streams), stream.index
             self.recorded, self.has_text_tracks = recorded_in(container), bool(text_streams(container))
-            self._packets = scan(container, stream, tick, self._decodable)
+            from_index = self._scan_index(container)
+            self._packets = from_index or scan(container, stream, tick, self._decodable)
+            self._reads_ranges = from_index is not None
             self._pixels = pixels_of(stream)
             self._converter = Converter(float(stream.sample_aspect_ratio or 1))
         self.timeline, self.start_seconds = self._packets.timeline, self._packets.start_seconds
         self.damage = self._packets.damage
+
+    def _scan_index(self, container: InputContainer) -> Packets | None:
+        """Spares downloading a large object just to count its frames. One that looks damaged is read after all."""
+        if not (isinstance(self._path, S3Object) and self._path.is_large and is_indexed(container)):
+            return None
+        with open_index(self._path) as index:
+            stream = index.streams[self._index]
+            assert isinstance(stream, VideoStream)
+            packets = scan(index, stream, self._tick, self._decodable)
+            return packets if not packets.damage and len(packets.stamps) == len(stream.index_entries) else None
 
     def others(self) -> list["VideoFile"]:
         """The cameras after the main one."""
@@ -179,9 +201,11 @@ class VideoFile:
         can_seek = stream.container.format.name.startswith(_SEEKS_EXACTLY)
         can_skip = decoder.name in _SKIPS_UNREFERENCED
         source: Iterator[tuple[int, Any]] = enumerate(self._demux(stream))
-        position = -1
-        for first, last in self._runs(numbers):
-            if can_seek and first - position > _SEEK_PAST_PACKETS:
+        position, runs = -1, self._runs(numbers)
+        if self._reads_ranges:
+            self._expect(runs, stream)
+        for first, last in runs:
+            if can_seek and first - position > (1 if self._reads_ranges else _SEEK_PAST_PACKETS):
                 source = self._from(stream, first)
             for position, packet in source:
                 if position >= first:
@@ -193,6 +217,11 @@ class VideoFile:
             else:
                 return
             yield None
+
+    def _expect(self, runs: list[tuple[int, int]], stream: VideoStream) -> None:
+        assert isinstance(self._path, S3Object)
+        index = stream.index_entries
+        self._path.expect((index[first].pos, index[last].pos + index[last].size) for first, last in runs)
 
     def _from(self, stream: VideoStream, position: int) -> Iterator[tuple[int, Any]]:
         """Packets with their positions, from this one or shortly before. None, if the seek goes astray."""

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from reelseek.core.errors import ReelseekError
+from reelseek.core.places import file_at
+from reelseek.core.s3 import Unreachable
 from reelseek.extract.decode_worker import Ended, opened
 from reelseek.extract.frame_folders import is_image
 from reelseek.extract.media.reading import cameras_of, open_source
@@ -50,7 +52,7 @@ class TextJob(ABC):
     def run(self, send: Send, tick: Tick) -> Ended:
         has_text_tracks = self.has_text_tracks
         if has_text_tracks is None:
-            path = Path(self.path)
+            path = file_at(self.path)
             description = opened(path, cameras_of(open_source(path, self.folder_fps, tick=tick)), tick)
             has_text_tracks = description.has_text_tracks
             send(description)
@@ -65,11 +67,13 @@ class TextJob(ABC):
         tracks, faults = [], []
         for file in self.subtitle_files:
             try:
-                tracks.append(read_subtitle_file(Path(file.path), file.track, tick))
+                tracks.append(read_subtitle_file(file_at(file.path), file.track, tick))
+            except Unreachable:
+                raise
             except ReelseekError as error:
                 faults.append(str(error).replace(file.path, Path(file.path).name).rstrip("."))
         if has_text_tracks:
-            tracks += read_text_tracks(Path(self.path), tick)
+            tracks += read_text_tracks(file_at(self.path), tick)
         of_words = [cues for cues in tracks if not is_telemetry(cues)]
         return list(named_apart(of_words)), next(iter(faults), "")
 
@@ -91,7 +95,7 @@ class SpeechJob(TextJob):
         if any(cue.text and "forced" not in cue.track.lower() for cue in self.subtitles(has_text_tracks, tick)[0]):
             send(RestsOnSubtitles())
             return ""
-        path = Path(self.path)
+        path = file_at(self.path)
         sound = Sound(path, tick)
         if path.is_file() and not is_image(path.name):
             for window in speech_windows(in_blocks(sound.pieces(self.from_seconds), BLOCK_SECONDS)):
@@ -103,7 +107,7 @@ class ScreenJob(TextJob):
     def send_pieces(self, has_text_tracks: bool, send: Send, tick: Tick) -> str:
         from reelseek.extract.words.screen_changes import changes_in
 
-        source = open_source(Path(self.path), self.folder_fps, tick=tick)
+        source = open_source(file_at(self.path), self.folder_fps, tick=tick)
         for change in changes_in(source, self.from_seconds):
             send(Piece(change, change.seconds))
         return source.damage

@@ -5,9 +5,10 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from reelseek.core.files import hash64
 from reelseek.core.names import suffix_of
@@ -49,7 +50,9 @@ def readings_of(name: str) -> Iterator[tuple[str, str]]:
         yield joined[1], joined[2]
 
 
-def subtitles_among(video_names: Iterable[str], paths: Iterable[str]) -> dict[str, tuple[SubtitleFile, ...]]:
+def subtitles_among(
+    video_names: Iterable[str], paths: Iterable[str], stat: Callable[[str], Any] = os.stat
+) -> dict[str, tuple[SubtitleFile, ...]]:
     """The subtitle files of the videos in one folder, given the paths of its other files."""
     candidates = sorted(path for path in paths if is_subtitle_name(os.path.basename(path)))  # noqa: PTH119
     if not candidates:
@@ -63,7 +66,7 @@ def subtitles_among(video_names: Iterable[str], paths: Iterable[str]) -> dict[st
         readings = (each for each in readings_of(Path(path).name) if _loose(each[0]) in videos_called)
         called, track = next(readings, ("", ""))
         with contextlib.suppress(OSError):
-            status = Path(path).stat()
+            status = stat(path)
             for name in videos_called.get(_loose(called), []) if called else []:
                 files[name].append(SubtitleFile(path, track, status.st_size, status.st_mtime_ns))
     return {name: tuple(each) for name, each in files.items()}

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from reelseek.core.hardware import Hardware, core_count
-from reelseek.extract.contents import same_stamp
+from reelseek.extract.contents import is_described, same_stamp
 from reelseek.extract.decode_pool import DecodePool
 from reelseek.extract.decode_worker import Ended, Opened
 from reelseek.extract.encoders.spec import Spec
@@ -51,7 +51,7 @@ class _InFlight:
         # An impossible size makes the next run try again.
         video = replace(self.video, size=-1) if ended.passing else self.video
         end_seconds = self.transcript.until_seconds if ended.cause else self.duration_seconds
-        text = TimedText.of(self.transcript.cues(end_seconds))
+        text = TimedText.of(() if ended.cut_off else self.transcript.cues(end_seconds))
         status = Status.DONE if not ended.cause else Status.PARTIAL if len(text) else Status.FAILED
         return Entry(video, status, ended.cause, self.duration_seconds, text=text, subtitles_stamp=self.subtitles_stamp)
 
@@ -120,7 +120,7 @@ class _Run:
     def _known(self, video: Video) -> Entry | None:
         """Another feature's record of the file, which spares reading all of it for a checksum."""
         entries = (feature.get(video.id) for feature in self._features)
-        sound = (entry for entry in entries if entry and entry.status == Status.DONE and entry.video.checksum)
+        sound = (entry for entry in entries if entry and entry.status == Status.DONE and is_described(entry.video))
         return next((entry for entry in sound if same_stamp(entry.video, video)), None)
 
     def _take(self, video: _InFlight, message: object) -> None:

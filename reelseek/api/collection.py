@@ -101,7 +101,7 @@ class Collection:
         """Extract features from whichever of the videos are new or changed.
 
         Args:
-            sources: Video files, folders, folders of frames, or lists of paths. By default, those given before.
+            sources: Video files, folders, lists of paths, or ``s3://BUCKET/PREFIX``. By default, those given before.
             features: Encoders' names, or your own ``Encoder`` classes. By default the store's, or for a new store
                 ``clip`` and ``siglip2``.
             fps: Rows a second. This and the next three default to what a stored feature has; see ``Sampling``.
@@ -148,11 +148,18 @@ class Collection:
         return watch(self._created_store, Sources.of(sources, self.path), options, self.hardware, stop or Event())
 
     def trust(self, encoder: str) -> None:
-        """Let any store that names this encoder load it: your own class, a weights file or a model's folder."""
+        """Let any store that names this encoder load it: your own class, a weights file or a model's folder.
+
+        Given ``s3://BUCKET``, it lets stores show videos from that bucket.
+        """
+        from reelseek.core.places import accept_named, is_remote
         from reelseek.extract.encoders.spec import parse_feature
         from reelseek.extract.encoders.trust import trust_encoder
 
-        trust_encoder(parse_feature(encoder)[1])
+        if is_remote(encoder):
+            accept_named(encoder)
+        else:
+            trust_encoder(parse_feature(encoder)[1])
 
     def import_vectors(
         self,

@@ -25,8 +25,8 @@ _MOST_SHOWN = 20
 
 def extract(
     sources: Annotated[
-        list[Path] | None,
-        Argument(help="Video files, folders, folders of frames, or lists of paths. Default: those given before."),
+        list[str] | None,
+        Argument(help="Video files, folders, lists of paths, or s3://BUCKET/PREFIX. Default: those given before."),
     ] = None,
     features: Annotated[
         str,
@@ -112,13 +112,15 @@ def _say_passed_over(counts: dict[str, int], store: "Store") -> None:
 
 
 def trust(
-    encoder: Annotated[str, Argument(help="python:MODULE:CLASS, ENCODER@FILE, or an encoder in a local folder.")],
+    name: Annotated[
+        str, Argument(help="python:MODULE:CLASS, ENCODER@FILE, an encoder in a local folder, or s3://BUCKET.")
+    ],
     store: StoreOption = None,
     as_json: Json = False,
 ) -> None:
-    """Let stores load an encoder that runs your code or reads your files."""
-    collection(store).trust(encoder)
-    say_result({"trusted": encoder}, f"Any store that names {encoder} may now load it.", as_json=as_json)
+    """Let stores load an encoder that runs your code or reads your files, or read from a bucket."""
+    collection(store).trust(name)
+    say_result({"trusted": name}, f"Any store that names {name} may now load it.", as_json=as_json)
 
 
 def import_(
@@ -240,7 +242,7 @@ def remove(
     missing: Annotated[bool, Option("--missing", help="Remove videos whose files are gone, after asking.")] = False,
     yes: Annotated[bool, Option("--yes", help="Do not ask.")] = False,
     feature: Annotated[str | None, Option(metavar="NAME", help="Delete this whole feature instead.")] = None,
-    source: Annotated[Path | None, Option(metavar="PATH", help="Stop scanning this source. Its videos stay.")] = None,
+    source: Annotated[str | None, Option(metavar="PATH", help="Stop scanning this source. Its videos stay.")] = None,
     store: StoreOption = None,
     as_json: Json = False,
 ) -> None:

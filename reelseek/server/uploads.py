@@ -54,6 +54,7 @@ def saved(uploads: Sequence[UploadFile]) -> Iterator[list[Path]]:
 
 @dataclass(frozen=True)
 class _Kept:
+    path: Path
     footage: Footage
     size: int
 
@@ -70,14 +71,14 @@ class KeptUploads:
         path = _save(upload, self._folder.name, stem)
         try:
             with _named_as_sent({path: upload.filename or "upload"}):
-                kept = _Kept(measured(Footage(path)), path.stat().st_size)
+                kept = _Kept(path, measured(Footage(path)), path.stat().st_size)
         except ReelseekError:
             path.unlink()
             raise
         with self._lock:
             self._kept[f"upload:{stem}"] = kept
             while len(self._kept) > _MOST_KEPT or sum(each.size for each in self._kept.values()) > _MOST_KEPT_BYTES:
-                self._kept.popitem(last=False)[1].footage.path.unlink()
+                self._kept.popitem(last=False)[1].path.unlink()
         return f"upload:{stem}"
 
     def get(self, video_id: str) -> Footage | None:

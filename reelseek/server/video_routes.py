@@ -3,6 +3,7 @@
 import io
 import itertools
 import mimetypes
+import re
 import unicodedata
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, replace
@@ -10,11 +11,12 @@ from functools import lru_cache
 from typing import Annotated
 
 from anyio import CapacityLimiter, to_thread
-from fastapi import APIRouter, HTTPException, Query, UploadFile
+from fastapi import APIRouter, Header, HTTPException, Query, UploadFile
 from fastapi.responses import FileResponse, Response, StreamingResponse
 
 from reelseek.core.errors import ReelseekError
 from reelseek.core.hardware import core_count
+from reelseek.core.objects import S3Object
 from reelseek.extract.media.clips import preview_from
 from reelseek.extract.media.containers import is_video_file
 from reelseek.extract.media.footage import Footage, header_of
@@ -27,6 +29,8 @@ from reelseek.store.store import Store
 
 _THUMBNAIL_HEIGHT = 240
 _MOST_IDS = 50
+_PART_BYTES = 256 << 10
+_RANGE = re.compile(r"bytes=([0-9]{0,18})-([0-9]{0,18})")
 _CACHED = {"Cache-Control": "private, max-age=300"}
 
 VideoId = Annotated[str, Query(max_length=4096, description="A stored video's id.")]
@@ -79,6 +83,27 @@ def _jpeg(footage: Footage, _stamp: int, seconds: float) -> bytes:
     return buffer.getvalue()
 
 
+def _relayed(source: S3Object, wanted: str, media_type: str) -> Response:
+    """An object, or one range of it. It passes through here, since a signed link would give away a key's id."""
+    size = source.stat().st_size
+    start, end, status, headers = 0, size, 200, {"Accept-Ranges": "bytes"}
+    if (given := _RANGE.fullmatch(wanted)) and any(given.groups()):
+        first, last = given.groups()
+        start = int(first) if first else max(size - int(last), 0)
+        end = min(int(last) + 1, size) if first and last else size
+        if start >= end:
+            return Response(status_code=416, headers={"Content-Range": f"bytes */{size}"})
+        status, headers["Content-Range"] = 206, f"bytes {start}-{end - 1}/{size}"
+
+    def parts() -> Iterator[bytes]:
+        with source.open() as file:
+            file.seek(start)
+            for at in range(start, end, _PART_BYTES):
+                yield file.read(min(_PART_BYTES, end - at))
+
+    return StreamingResponse(parts(), status, headers | {"Content-Length": str(end - start)}, media_type)
+
+
 def video_routes(store: Store, uploads: KeptUploads) -> APIRouter:
     router = APIRouter(tags=["Videos"])
     # Work that waits at a limiter holds none of the threads that searches need.
@@ -116,7 +141,7 @@ def video_routes(store: Store, uploads: KeptUploads) -> APIRouter:
     @router.get("/video/named")
     def video_named(name: Annotated[str, Query(max_length=4096)]) -> VideoDetails:
         """The same, by a file name, a stem or the end of a path, as on the command line."""
-        return video(store.video_names().resolve([name], where="the store", typed=True)[name])
+        return video(store.video_names([name]).resolve([name], where="the store", typed=True)[name])
 
     @router.post("/uploads")
     def keep(file: UploadFile) -> VideoDetails:
@@ -135,13 +160,14 @@ def video_routes(store: Store, uploads: KeptUploads) -> APIRouter:
         return Response(await to_thread.run_sync(made, limiter=stills), media_type="image/jpeg", headers=_CACHED)
 
     @router.get("/stream", response_class=FileResponse)
-    def stream(id: VideoId) -> FileResponse:
+    def stream(id: VideoId, range: Annotated[str, Header()] = "") -> Response:
         """The video's own file, with Range support."""
         path = footage_of(id).path
         if not is_video_file(path):
             raise HTTPException(415, "That video is not a video file. Ask for its preview.")
         kind = mimetypes.guess_type(path.name)[0] or ""
-        return FileResponse(path, media_type=kind if kind.startswith("video/") else "application/octet-stream")
+        kind = kind if kind.startswith("video/") else "application/octet-stream"
+        return _relayed(path, range, kind) if isinstance(path, S3Object) else FileResponse(path, media_type=kind)
 
     @router.get("/preview", response_class=Response)
     async def preview(id: VideoId, t: Seconds = 0) -> Response:
