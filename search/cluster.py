@@ -98,6 +98,10 @@ class _Actor:
         return self._codes.nearest(request) if self._codes else None
 
 
+def _shape_once_loaded(actor: Any) -> Any:
+    return actor.shape.options(max_task_retries=-1).remote()
+
+
 @dataclass
 class _RayCodes:
     """``HeldCodes`` in an actor, which ends when this object does."""
@@ -107,8 +111,14 @@ class _RayCodes:
     path: Path
     shape: Shape
     is_gone: bool = False
+    _comeback: Any = None
 
     def start(self, request: Request, *, beside_others: bool) -> Callable[[], Found | None]:
+        # Ray takes seconds to refuse each call to a lost actor, so none is made until it has answered again.
+        comeback = self._comeback
+        if comeback is not None and not self.ray.wait([comeback], timeout=0)[0]:
+            return lambda: None
+        self._comeback = None
         return partial(self._result, self.actor.nearest.remote(request), time.monotonic() + _ANSWER_SECONDS)
 
     def _result(self, call: Any, deadline: float) -> Found | None:
@@ -117,6 +127,7 @@ class _RayCodes:
         except self.ray.exceptions.RayTaskError as error:
             raise _explained(error) from error
         except self.ray.exceptions.RayError:
+            self._comeback = self._comeback or _shape_once_loaded(self.actor)
             return None
         # An actor that was started again may find that its file has been replaced since.
         self.is_gone = found is None
@@ -147,7 +158,7 @@ class _RayHolder:
         kind = ray.remote(num_cpus=0, **options)(_Actor)
         actors = {path: kind.options(memory=stat.st_size).remote(path) for path, stat in stats.items()}
         try:
-            loading = [actor.shape.options(max_task_retries=-1).remote() for actor in actors.values()]
+            loading = list(map(_shape_once_loaded, actors.values()))
             shapes = dict(zip(actors, ray.get(loading, timeout=_LOAD_SECONDS), strict=True))
         except ray.exceptions.GetTimeoutError as error:
             raise ReelseekError("Ray has not loaded the index in ten minutes. Has it enough free memory?") from error

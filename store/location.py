@@ -11,7 +11,10 @@ from reelseek.core.files import PathLike
 def store_path(path: PathLike | None) -> Path:
     if not isinstance(path, str | os.PathLike | None):
         raise ReelseekError(f"A store is named by its folder's path, not by {type(path).__name__}.")
-    return Path(path or os.environ.get("REELSEEK_STORE") or "reelseek-store").expanduser().absolute()
+    named = os.fspath(path or os.environ.get("REELSEEK_STORE") or "reelseek-store")
+    if named.startswith("s3:/"):
+        raise ReelseekError("A store is a folder on a disk, not a bucket. Only its videos may be in one.")
+    return Path(named).expanduser().absolute()
 
 
 def command_for(root: Path, words: str) -> str:

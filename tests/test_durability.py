@@ -46,6 +46,7 @@ def count(videos):
     return videos.info().videos if (videos.path / "features").exists() else 0
 
 
+@pytest.mark.slow
 def test_kills_and_interrupts_then_a_rerun_give_the_unbroken_store(videos, footage):
     for delay, how in ((0.0, signal.SIGKILL), (0.13, signal.SIGINT), (0.31, signal.SIGKILL)):
         before, process = count(videos), start(footage[0], videos)
@@ -61,6 +62,7 @@ def test_kills_and_interrupts_then_a_rerun_give_the_unbroken_store(videos, foota
     assert largest_difference(videos.store, footage[1]) == 0
 
 
+@pytest.mark.slow
 def test_two_runs_and_a_compactor_at_once(videos, footage):
     processes = [start(footage[0], videos) for _ in range(2)]
     wait_for(lambda: count(videos))
@@ -103,6 +105,7 @@ def test_a_long_video_resumes_where_it_was_killed(videos, tmp_path, monkeypatch)
     assert not list(videos.path.glob("features/colours/unfinished/*.npz"))
 
 
+@pytest.mark.slow
 def test_two_ray_nodes_with_one_killed_midway(videos, footage, monkeypatch):
     from reelseek.benchmarks.two_nodes import extract_on_two_nodes
 
@@ -113,6 +116,7 @@ def test_two_ray_nodes_with_one_killed_midway(videos, footage, monkeypatch):
     assert largest_difference(videos.store, footage[1]) == 0
 
 
+@pytest.mark.slow
 def test_ray_started_locally(videos, footage, cli):
     assert cli("extract", footage[0], "--features", COLOURS_FEATURE, "--ray", "local", "--json").rows[0]["done"] == 24
     assert largest_difference(videos.store, footage[1]) == 0

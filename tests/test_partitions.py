@@ -107,8 +107,8 @@ def test_an_answer_without_a_partition_says_so(split, monkeypatch, lost):
 def test_two_ray_nodes_give_the_hits_of_one_process_also_after_one_is_killed(videos, put):
     from reelseek.benchmarks.speed.partitions import search_on_two_nodes
 
-    put(WORDS_FEATURE, scenes(4000))
-    options = ("--partition-size", 1000, "--factory", "IVF16,SQ8")
+    put(WORDS_FEATURE, scenes(4400))
+    options = ("--partition-size", 1100, "--factory", "IVF16,SQ8")
     result = search_on_two_nodes(videos.path, QUERIES, options, clients=8, seconds=2)
     assert result["partitions"] == 4
     assert (result["before_kill"]["right"] > 0, result["after_reload"]["right"] > 0) == (True, True)

@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +54,18 @@ def _under_load(
     return {**counts, "seconds": seconds, "queries_per_second": len(verdicts) / seconds}
 
 
+def _kill_with_descendants(pid: int) -> None:
+    """As a power cut would. Ray's workers have process groups of their own, and outlive their node by seconds."""
+    doomed = [pid]
+    for parent in doomed:
+        for children in Path(f"/proc/{parent}/task").glob("*/children"):
+            with suppress(OSError):
+                doomed += map(int, children.read_text().split())
+    for each in doomed:
+        with suppress(ProcessLookupError):
+            os.kill(each, signal.SIGKILL)
+
+
 def _finds_added_video(root: Path, port: int, text: str) -> bool:
     videos = Collection(root, device="cpu")
     videos.import_vectors({"added": videos.encode_text(text)[0]}, feature=videos.store.feature_names()[0])
@@ -82,7 +95,7 @@ def search_on_two_nodes(
             result["one_process"] = _under_load(port, expected, clients, time_is_up)
         with serving(root, *on_ray, environment=settings) as (port, _):
             result["before_kill"] = _under_load(port, expected, clients, time_is_up)
-            os.killpg(second.pid, signal.SIGKILL)
+            _kill_with_descendants(second.pid)
             result["after_kill"] = _under_load(port, expected, clients, is_whole_again)
             result["after_reload"] = _under_load(port, expected, clients, time_is_up)
             result["finds_added_video"] = _finds_added_video(root, port, texts[0])
