@@ -107,11 +107,11 @@ def _of_feature(feature: Feature, direction: Array | None, stretches: Array) -> 
         return _without_rows(len(stretches))
     has_rows, offsets, seconds = counts > 0, offsets_of(counts), np.concatenate(times)
     firsts, lasts = offsets[:-1][has_rows], offsets[1:][has_rows] - 1
-    ends = np.append(seconds[1:], np.inf)
+    ends = np.append(seconds[1:], [np.inf])
     ends[lasts] = after[has_rows]
     if _samples_middles(feature):
         ends = (seconds + ends) / 2
-    starts = np.append(0, ends[:-1])
+    starts = np.append([0], ends[:-1])
     starts[firsts] = np.where(opens_video[has_rows], 0, seconds[firsts])
     scores, steps = _scores_and_steps(np.concatenate(frames), direction)
     steps[firsts] = np.inf

@@ -71,7 +71,7 @@ def _cells_of(curves: Curves) -> _Cells:
     counts = np.bincount(owners[firsts])
     cells = offsets_of(counts)[:-1, None] + np.minimum(np.arange(counts.max()), counts[:, None] - 1)
     # A row's motion is its step to the nearer of its neighbours, so that a cut is not motion.
-    motion = np.minimum(np.minimum(curves.steps, np.append(curves.steps[1:], np.inf)), _MOST_MOTION)
+    motion = np.minimum(np.minimum(curves.steps, np.append(curves.steps[1:], [np.inf])), _MOST_MOTION)
     return _Cells(
         counts=counts[:, None],
         cell_seconds=np.maximum(lengths / np.maximum(counts - 1, 1), _SHORTEST_CELL_SECONDS)[:, None],

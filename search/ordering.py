@@ -69,7 +69,7 @@ def _best_in_order(curves: Sequence[Array]) -> tuple[float, list[int]]:
     """A row for each step, each later than the last. One strong step cannot make up for another that is absent."""
     totals = [curves[0]]
     for scores in curves[1:]:
-        totals.append(scores + np.append(-np.inf, np.maximum.accumulate(totals[-1])[:-1]))
+        totals.append(scores + np.append([-np.inf], np.maximum.accumulate(totals[-1])[:-1]))
     rows = [int(totals[-1].argmax())]
     for earlier in reversed(totals[:-1]):
         rows.insert(0, int(earlier[: rows[0]].argmax()))

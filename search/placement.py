@@ -75,7 +75,7 @@ class Rows:
         """When it changes much and when little, as a unit vector. A turn or a mirror leaves that as it was."""
         if len(self) < _SHORTEST_RUN:
             return np.zeros(_RHYTHM_PARTS, np.float32)
-        totals = np.append(0, np.cumsum(np.log(self.spreads(2) + 0.015)))
+        totals = np.append([0], np.cumsum(np.log(self.spreads(2) + 0.015)))
         parts = np.diff(np.interp(np.linspace(0, len(self) - 1, _RHYTHM_PARTS + 1), np.arange(len(self)), totals))
         return unit(parts - parts.mean())
 

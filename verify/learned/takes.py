@@ -35,7 +35,7 @@ class Take:
 
 
 def row_ends(entry: Entry) -> Array:
-    return np.append(entry.seconds[1:], max(entry.duration_seconds, entry.seconds[-1]))
+    return np.append(entry.seconds[1:], [max(entry.duration_seconds, entry.seconds[-1])])
 
 
 def take_of(entry: Entry, kept: Array | None = None) -> Take:
