@@ -59,6 +59,7 @@ class TextSearch:
             from reelseek.search.words.fusing import fused
 
             moments = fused(wish.steps[0], moments, matches, self.options.k, every=self.options.all_moments)
+        notes += wish.notes
         if not moments:
             notes.append("Nothing matches." + (" --then needs videos with stored frames." if self.options.then else ""))
         elif all(moment.weak for moment in moments):

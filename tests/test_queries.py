@@ -47,6 +47,13 @@ def test_what_is_excluded_sinks_and_the_topic_stays(videos, put):
     assert found(videos.search("game", exclude=["blocks", "cars"], k=1)) == ["chess"]
 
 
+def test_excluding_the_query_itself_gets_a_note(videos, put):
+    put(WIDE, UNRELATED)
+    for hits in (videos.search("thing1", exclude="Thing1"), videos.search("thing1 but not Thing1")):
+        assert hits.notes == ["'Thing1' is both asked for and excluded, so it is not excluded."]
+        assert found(hits) == found(videos.search("thing1"))
+
+
 def test_order_counts_and_the_span_covers_every_step(videos, put):
     forward, backward = showing("rain", "kite", "rain", "tram", "rain"), showing("tram", "kite")
     put(WIDE, {**UNRELATED, "forward": forward, "backward": backward, "half": showing("kite", "kite")})
@@ -125,3 +132,12 @@ def test_an_option_that_would_do_nothing_or_harm_is_refused(cli, filled, tmp_pat
     (tmp_path / "c.csv").write_text("video_id,caption\na,red\nb,blue")
     assert message in cli(*arguments, status=status).stderr
     assert (tmp_path / "c.csv").read_text() == "video_id,caption\na,red\nb,blue"
+
+
+@pytest.mark.parametrize("taken", ["hits.edl", "clips/01_a_0m00s-0m02s.mp4"])
+def test_a_taken_name_leaves_neither_cuts_nor_a_timeline(filled, cli, tmp_path, taken):
+    (tmp_path / "clips").mkdir()
+    (tmp_path / taken).touch()
+    refused = cli("search", "red", "-k", 1, "--cut", "clips", "--timeline", "hits.edl", status=1)
+    assert "nothing was written" in refused.stderr
+    assert [*tmp_path.glob("*.edl"), *tmp_path.glob("clips/*")] == [tmp_path / taken]

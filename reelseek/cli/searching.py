@@ -31,12 +31,11 @@ if TYPE_CHECKING:
     from reelseek.search.hits import Hit, Hits
 
 
-def _row_of(hit: "Hit") -> dict[str, object]:
+def _row_of(hit: "Hit", *, with_note: bool) -> dict[str, object]:
     span = f"{clock(hit.start_seconds)}-{clock(hit.end_seconds)}"
     row: dict[str, object] = {"rank": hit.rank, "score": hit.score, "moment": span, "video": hit.path or hit.video_id}
-    marks = [mark for mark, applies in (("weak", hit.weak), ("missing", hit.missing)) if applies]
-    if marks:
-        row["note"] = ", ".join(marks)
+    if with_note:
+        row["note"] = ", ".join(mark for mark, applies in (("weak", hit.weak), ("missing", hit.missing)) if applies)
     if hit.words:
         row["words"] = textwrap.shorten(hit.words, 100, placeholder="...")
     return row
@@ -53,7 +52,8 @@ def _say_hits(hits: "Hits", as_json: bool, *, headed: bool) -> None:
                 say()
             if headed:
                 say(f'"{hits[first].query}"')
-            say_table([_row_of(hit) for hit in hits[first:stop]], "  " if headed else "")
+            with_note = any(hit.weak or hit.missing for hit in hits[first:stop])
+            say_table([_row_of(hit, with_note=with_note) for hit in hits[first:stop]], "  " if headed else "")
     for note in hits.notes:
         warn(note)
 
@@ -77,7 +77,7 @@ def demo(
 
 
 def search(
-    words: Annotated[list[str] | None, Argument(metavar="[TEXT]", help="What to look for.")] = None,
+    words: Annotated[list[str] | None, Argument(metavar="TEXT", help="What to look for.")] = None,
     like: Annotated[str | None, Option(metavar="FILE", help="Search by a video, an image or a stored id.")] = None,
     at: Annotated[
         str | None, Option(metavar="START[-END]", help="With --like: only this moment of it, such as 1:05-1:12.")
@@ -122,6 +122,10 @@ def search(
         raise typer.BadParameter("--at goes with --like")
     if pad and not (cut or timeline):
         raise typer.BadParameter("--pad goes with --cut or --timeline")
+    if timeline:
+        from reelseek.search.timelines import check_timeline_file
+
+        check_timeline_file(timeline)  # Now, so that a bad name leaves no cuts behind.
     videos = collection(store, device, precision)
     options = SearchOptions(
         k=k,
@@ -145,10 +149,10 @@ def search(
 
         hits = videos.searcher.by_text(as_texts(read_queries(queries) if queries else text or ""), options)
     _say_hits(hits, as_json, headed=queries is not None)
-    if timeline:
-        warn(f"Wrote {videos.timeline(hits, timeline, pad=pad)}.")
     if cut:
         warn(f"Wrote {counted(len(videos.cut(hits, cut, pad=pad)), 'clip')} to {cut}.")
+    if timeline:
+        warn(f"Wrote {videos.timeline(hits, timeline, pad=pad)}.")
 
 
 def duplicates(
