@@ -262,8 +262,12 @@ def colour_of(address):
     return min(COLOURS, key=lambda name: np.abs(pixels - COLOURS[name]).sum())
 
 
+@pytest.mark.slow
 def test_the_commands_and_the_report(cli, filmed, tmp_path):
-    assert "on colours: 4 steps, marked on 1" in cli("procedure", "p", "takes", "--steps", "steps.csv").stdout
+    learnt = cli("procedure", "p", "takes", "--steps", "steps.csv").stdout
+    assert "on colours: 4 steps, marked on 1" in learnt
+    assert cli("procedure").stdout == learnt
+    assert "Did you mean 'p'" in cli("procedure", "pp", status=1).stderr
     wrong, right = cli("verify", filmed, "1.mp4", "--procedure", "p", "--report", "r.html", "--json").rows
     assert (wrong["verdict"], right["verdict"], right["b"]) == ("different", "same", "1.mp4")
     assert [step["status"] for step in wrong["steps"]] == ["done", "missing", "done", "done"]

@@ -19,7 +19,8 @@ for command in (
     *(storing.import_, storing.export, storing.info, storing.check, storing.compact, storing.remove),
     storing.trust,
 ):
-    app.command(command.__name__.rstrip("_"))(command)
+    # Left to itself, the list of commands would cut each summary short.
+    app.command(command.__name__.rstrip("_"), short_help=command.__doc__)(command)
 
 
 def main() -> None:

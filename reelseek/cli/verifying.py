@@ -1,6 +1,6 @@
 """procedure and verify."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,12 +8,22 @@ import typer
 from typer import Argument, Option
 
 from reelseek.cli.options import Device, Json, K, Model, OneFeature, PrecisionOption, StoreOption, collection, counted
-from reelseek.core.console import clock, say, say_json, say_result, say_table
-from reelseek.core.errors import abridge
+from reelseek.core.console import clock, say, say_json, say_result, say_table, warn
+from reelseek.core.errors import abridge, unknown
 from reelseek.verify.verdict import Verdict, stretch
 
 if TYPE_CHECKING:
     from reelseek.verify.learned.procedure import ProcedureSummary
+
+
+def _say_each(results: Sequence[Any], say_one: Callable[[Any], None], as_json: bool) -> None:
+    for number, result in enumerate(results):
+        if as_json:
+            say_json(result)
+            continue
+        if number:
+            say()
+        say_one(result)
 
 
 def _say_procedure(learnt: "ProcedureSummary") -> None:
@@ -37,15 +47,17 @@ def _say_procedure(learnt: "ProcedureSummary") -> None:
     odd = [name for name, far in zip(learnt.references, learnt.distances, strict=True) if far > learnt.threshold]
     passing = f"{len(learnt.references) - len(odd)} of {references} pass"
     say(f"Judged by the others, {passing}, and {learnt.frames_right:.0f}% of single frames show their step.")
+    if not learnt.marked_references:
+        say("Marking the steps on one reference, with --steps, gives them names and surer verdicts.")
     if odd:
         say(f"More good takes would help with {abridge(odd)}.")
 
 
 def procedure(
-    name: Annotated[str, Argument(help="What to call it.")],
+    name: Annotated[str | None, Argument(help="What to call it. Alone, it shows that procedure.")] = None,
     references: Annotated[
-        list[str], Argument(metavar="REFERENCE...", help="Good recordings: files, ids or a folder. Three are enough.")
-    ],
+        list[str] | None, Argument(help="Good recordings: files, ids or a folder. Three are enough.")
+    ] = None,
     steps: Annotated[
         Path | None,
         Option(metavar="FILE", help="A table of video_id, step, start_seconds, end_seconds. Default: discover steps."),
@@ -57,10 +69,20 @@ def procedure(
     precision: PrecisionOption = "auto",
     as_json: Json = False,
 ) -> None:
-    """Learn a procedure from a few good recordings."""
+    """Learn a procedure from a few good recordings, or show those that the store has."""
     videos = collection(store, device, precision)
-    learnt = videos.learn_procedure(name, references, steps=steps, feature=feature, overwrite=overwrite)
-    return say_json(learnt) if as_json else _say_procedure(learnt)
+    if name and references:
+        shown = [videos.learn_procedure(name, references, steps=steps, feature=feature, overwrite=overwrite)]
+    elif steps or feature or overwrite:
+        raise typer.BadParameter("to learn a procedure, give its name and some good recordings")
+    else:
+        known = {each.name: each for each in videos.procedures()}
+        if name and name not in known:
+            raise unknown("procedure", name, known, where="the store")
+        shown = [known[name]] if name else list(known.values())
+        if not shown:
+            warn("The store has no procedures yet. Learn one with `reelseek procedure NAME TAKE1 TAKE2 TAKE3`.")
+    _say_each(shown, _say_procedure, as_json)
 
 
 def _say_doubt(verdict: Verdict) -> None:
@@ -172,8 +194,6 @@ def verify(
     else:
         verdicts = stored.rank_attempts(names[0], names[1:], k=k, **options)
     if as_json or is_pair or procedure is not None:
-        show = say_json if as_json else _say_verdict if is_pair else _say_checklist
-        for verdict in verdicts:
-            show(verdict)
+        _say_each(verdicts, _say_verdict if is_pair else _say_checklist, as_json)
     else:
         _say_ranking(verdicts)
