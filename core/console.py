@@ -46,7 +46,9 @@ def say_table(rows: Sequence[Mapping[str, object]], indent: str = "") -> None:
     def cell(value: object) -> str:
         if isinstance(value, float):
             return f"{value:,.{3 if abs(value) < 2 else 1}f}"
-        return "" if value is None else f"{value:,}" if type(value) is int else inert(str(value))
+        if type(value) is int:
+            return f"{value:,}"
+        return "" if value is None else inert(str(value))
 
     if not rows:
         return

@@ -33,7 +33,8 @@ def _save(upload: UploadFile, folder: str, stem: str) -> Path:
 
 
 @contextmanager
-def _named_as_sent(names: Mapping[Path, str]) -> Iterator[None]:
+def named_as_sent(names: Mapping[Path, str]) -> Iterator[None]:
+    """Errors call each temporary file by the name that its sender gave it."""
     try:
         yield
     except ReelseekError as error:
@@ -48,7 +49,7 @@ def saved(uploads: Sequence[UploadFile]) -> Iterator[list[Path]]:
     """Files that last for the block. Errors name them as the client did."""
     with tempfile.TemporaryDirectory() as folder, _one_at_a_time:
         names = {_save(upload, folder, f"upload{n}"): upload.filename or "upload" for n, upload in enumerate(uploads)}
-        with _named_as_sent(names):
+        with named_as_sent(names):
             yield list(names)
 
 
@@ -70,7 +71,7 @@ class KeptUploads:
         stem = secrets.token_hex(16)
         path = _save(upload, self._folder.name, stem)
         try:
-            with _named_as_sent({path: upload.filename or "upload"}):
+            with named_as_sent({path: upload.filename or "upload"}):
                 kept = _Kept(path, measured(Footage(path)), path.stat().st_size)
         except ReelseekError:
             path.unlink()

@@ -13,7 +13,7 @@ from reelseek.api.collection import Collection
 from reelseek.core.errors import ReelseekError
 from reelseek.core.files import PathLike
 from reelseek.core.names import StoredId
-from reelseek.server.uploads import saved
+from reelseek.server.uploads import named_as_sent, saved
 from reelseek.store.models import read_record
 from reelseek.store.shard import Entry
 from reelseek.verify.doubts import require_frames
@@ -100,10 +100,8 @@ class _Judge:
                 [entry] = read([StoredId(video)])
         else:
             path, name = self._paths[video], video.filename or "upload"
-            try:
+            with _blaming(box, index), named_as_sent({path: name}):
                 [entry] = read([path])
-            except ReelseekError as error:
-                raise _RefusalError(str(error).replace(str(path), name).replace(path.name, name), box, index) from error
             entry = replace(entry, video=replace(entry.video, id=name))
         with _blaming(box, index):
             require_frames(entry)

@@ -2,21 +2,18 @@
 
 import numpy as np
 
-from reelseek.core.arrays import Array, unit
+from reelseek.core.arrays import Array
 from reelseek.core.errors import abridge
 from reelseek.store.shard import Entry
 from reelseek.verify.alignment import changes
 from reelseek.verify.doubts import doubt_about, doubt_if_frozen, require_frames
+from reelseek.verify.learned.familiarity import familiarity_of
 from reelseek.verify.learned.lattice import Lattice
 from reelseek.verify.learned.procedure import Procedure
 from reelseek.verify.learned.readings import Reading, steps_in
-from reelseek.verify.learned.statuses import findings_of, is_blurred
+from reelseek.verify.learned.statuses import assess, is_blurred
 from reelseek.verify.learned.takes import row_ends, take_of
 from reelseek.verify.verdict import Answer, Difference, Doubt, Span, StepCheck, StepStatus, Verdict
-
-# A row is foreign if it lies this many times farther from the references than good takes do, and than its own take.
-_FOREIGN_FROM = 2.5
-_LEAST_STRAYING = 0.03
 
 _MORE_REFERENCES = "Look at those steps, or learn the procedure from more good takes."
 _SAME_PLACE = "Check that it shows the same task. If so, add a good take from that place and day to the references."
@@ -28,38 +25,30 @@ def as_distance(odds: float) -> float:
     return float(np.logaddexp(0, odds))
 
 
-def strays(entry: Entry, scenes: Array) -> Array:
-    """How far each row is from the nearest of the references' scenes."""
-    return 1 - (unit(entry.frames) @ scenes.T).max(1)
-
-
 def judge(procedure: Procedure, entry: Entry) -> Verdict:
     require_frames(entry)
     order, limits = procedure.order, procedure.limits
-    straying, usual = strays(entry, procedure.scenes), max(limits.strays_to, _LEAST_STRAYING)
-    own_straying = float(np.quantile(straying, 0.2))
-    # Black, a title or a passer-by would shift the mean that all other rows are measured from.
-    familiar = straying <= _FOREIGN_FROM * max(usual, own_straying)
-    take = take_of(entry, familiar)
+    familiar = familiarity_of(procedure, entry)
+    # Foreign rows would shift the mean that all others are measured from.
+    take = take_of(entry, familiar.rows)
     lattice = Lattice(procedure.looks.evidence(take.rows), procedure.timing)
-    # The limits come from left-out references, so they cannot fail a recording that is stranger than those were.
-    is_strange = bool(procedure.summary.distances) and float(np.median(straying[familiar])) > usual
-    odds, statuses, suspicion, reading = findings_of(procedure, lattice, may_fail=not is_strange)
+    odds, statuses, suspicion, reading = assess(procedure, lattice, may_fail=not familiar.is_strange)
     spans = [take.span(first, stop) for first, stop in lattice.cut(steps_in(reading, order)).tolist()]
     places = [_place_of(slot, reading, spans) for slot in range(len(statuses))]
+
     doubt = doubt_about(entry) or doubt_if_frozen(entry)
     if doubt:
         reading, spans = (), []
-    elif odds > limits.passes_to and own_straying > _FOREIGN_FROM * usual:
+    elif odds > limits.passes_to and familiar.is_foreign:
         doubt = Doubt(f"'{entry.video.id}' looks too unlike the references to judge.", _SAME_PLACE)
     if doubt:
         statuses = ["unsure"] * len(statuses)
-    extras = [] if doubt else _unexplained(procedure, entry, spans, familiar)
+    extras = [] if doubt else _unexplained(procedure, entry, spans, familiar.rows)
     for start, end in (stretch for stretch in extras if _is_blank(entry, stretch)):
         for slot, status in enumerate(statuses):
             if status == "missing" and places[slot][0] <= start and end <= places[slot][1]:
                 statuses[slot], doubt = "unsure", _HIDDEN
-    if is_strange and not doubt and odds > limits.passes_to:
+    if familiar.is_strange and not doubt and odds > limits.passes_to:
         doubt = Doubt(f"'{entry.video.id}' looks less like the references than they do like each other.", _SAME_PLACE)
 
     answer = _answer(statuses)

@@ -12,7 +12,8 @@ from reelseek.store.feature import Feature
 from reelseek.store.shard import Entry
 from reelseek.verify.doubts import doubt_about, doubt_if_frozen, require_frames
 from reelseek.verify.learned.discovery import carried_over, discovered
-from reelseek.verify.learned.judging import as_distance, strays
+from reelseek.verify.learned.familiarity import strays
+from reelseek.verify.learned.judging import as_distance
 from reelseek.verify.learned.lattice import Lattice
 from reelseek.verify.learned.looks import Looks, fit_looks, margins_between
 from reelseek.verify.learned.marks import Mark, marked_runs

@@ -18,7 +18,7 @@ _BLURRED_FROM = 0.25
 _SEEN_FROM = 0.5
 
 
-class Findings(NamedTuple):
+class Assessment(NamedTuple):
     """``statuses`` and ``suspicion``, the chance of a fault, are by slot. ``reading`` is the one to show."""
 
     odds: float
@@ -31,7 +31,7 @@ def is_blurred(procedure: Procedure) -> bool:
     return procedure.looks.error_rate >= _BLURRED_FROM
 
 
-def findings_of(procedure: Procedure, lattice: Lattice, *, may_fail: bool) -> Findings:
+def assess(procedure: Procedure, lattice: Lattice, *, may_fail: bool) -> Assessment:
     """Where something is wrong, the likeliest fault is stated, and so are any others that are nearly certain."""
     found, limits = read(lattice, procedure.order), procedure.limits
     odds, suspicion = fault_odds(found), found.chances @ (found.missing | found.moved)
@@ -43,12 +43,12 @@ def findings_of(procedure: Procedure, lattice: Lattice, *, may_fail: bool) -> Fi
     statuses: list[StepStatus] = ["unsure" if each else "done" for each in unsure | _unseen(procedure, lattice, found)]
     if odds <= limits.fails_from or not may_fail:
         # A step that is only suspected keeps its place, for somebody to look at.
-        return Findings(odds, statuses, suspicion, found.readings[right])
+        return Assessment(odds, statuses, suspicion, found.readings[right])
     faults = np.flatnonzero(found.missing[wrong] | found.moved[wrong])
     stated_from = 1 if is_blurred(procedure) else _STATED_FROM
     for slot in faults[suspicion[faults] >= min(stated_from, suspicion[faults].max())]:
         statuses[slot] = "missing" if found.missing[wrong, slot] else "out_of_order"
-    return Findings(odds, statuses, suspicion, found.readings[wrong])
+    return Assessment(odds, statuses, suspicion, found.readings[wrong])
 
 
 def _unseen(procedure: Procedure, lattice: Lattice, found: Readings) -> Array:
