@@ -116,6 +116,13 @@ function inOrderSent() {
 
 const stepsOf = (sent) => sent.flatMap((take, number) => take.steps.map((step) => ({ ...step, reference: number })));
 
+/** The server plays only stored videos, and a procedure may have been learnt from other files. */
+function savedReference(name) {
+  const take = new Take("", reference).set(name);
+  take.absence = `“${fileName(name)}” is not in the store. Add it with reelseek extract to play it here.`;
+  return take;
+}
+
 async function compare(procedure, model) {
   const [{ signal }, sent] = [asking, inOrderSent()];
   const stored = (some) => some.map(({ name }) => name).filter((name) => !isFile(name));
@@ -136,7 +143,7 @@ async function compare(procedure, model) {
   byId("compare").ariaBusy = true;
   try {
     const verdict = await (await verify({ pictures: true })).json();
-    await reference.show(sent[verdict.a_index] ?? new Take("", reference).set(verdict.a));
+    await reference.show(sent[verdict.a_index] ?? savedReference(verdict.a));
     await attempt.show(attemptTake);
     signal.throwIfAborted();
     showVerdict(verdict, reference, attempt, () => verify({ report: true }));

@@ -12,6 +12,8 @@ export class Take {
   /** Resolves to the video's details, or to null once `error` says why there are none. */
   details = null;
   error = errorLine();
+  /** What stands in the player's place without details. */
+  absence = "No video";
   #side;
   #onChange;
   #failed = false;
@@ -118,7 +120,7 @@ export class Side {
     this.#onShow(null, null);
     const details = await take?.details;
     if (signal.aborted || !take?.name) return;
-    if (!details) return this.#hold("No video");
+    if (!details) return this.#hold(take.absence);
     this.player = new Player(this.#holder, details, 0, signal);
     this.player.legend.textContent = isFile(take.name) ? take.label : details.video_id;
     this.#onShow(take, this.player);
