@@ -1,12 +1,13 @@
 """The GPU paths against the CPU's. Weights are seeded, so these need no network."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import torch
 from test_search import QUERIES, pipeline, scenes
-from test_verification import filmed, procedures  # noqa: F401
+from test_verification import filmed, losses_of, procedures  # noqa: F401
 from toy import WORDS_FEATURE, write
 
 from reelseek import Collection, Data, TrainOptions
@@ -17,6 +18,15 @@ from reelseek.extract.media import video_file
 from reelseek.index.gpu import has_gpu_support
 
 pytestmark = pytest.mark.gpu
+
+
+@pytest.fixture
+def torch_uses_the_gpu():
+    """The CPU gives the same results, so they alone would not show a fallback to it."""
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    yield
+    assert torch.cuda.max_memory_allocated() > before
 
 
 def seeded(name):
@@ -44,7 +54,7 @@ def seeded(name):
         "torchvision:swin3d_t",
     ],
 )
-def test_extraction_passes_the_fidelity_gate(tmp_path, name, caplog):
+def test_extraction_passes_the_fidelity_gate(tmp_path, name, caplog, torch_uses_the_gpu):
     torch.save(seeded(name).state_dict(), tmp_path / "weights.pt")
     path = write(tmp_path / "a.mp4", [frame for file in ("brick.png", "retina.jpg") for frame in pan(file, 2)])
     vectors = []
@@ -58,7 +68,7 @@ def test_extraction_passes_the_fidelity_gate(tmp_path, name, caplog):
 
 
 @pytest.mark.parametrize(("head", "text"), [("laff-ml", ["words", "bow", "gru"]), ("mmt", ["bow"])])
-def test_a_head_trained_on_the_gpu_scores_the_same_on_the_cpu(videos, captioned, head, text):
+def test_a_head_trained_on_the_gpu_scores_the_same_on_the_cpu(videos, captioned, head, text, torch_uses_the_gpu):
     on_gpu, data = Collection(videos.path, device="cuda"), Data(captions=captioned)
     report = on_gpu.train(data, head=head, name="m", options=TrainOptions(text=text, batch_size=16, learning_rate=3e-3))
     assert report.validation > report.validation_at_start + 0.1
@@ -70,21 +80,27 @@ def test_a_head_trained_on_the_gpu_scores_the_same_on_the_cpu(videos, captioned,
 
 @pytest.mark.parametrize("factory", ["Flat", "IVF16,SQ8"])
 def test_search_gives_the_cpus_hits_from_many_threads(videos, put, factory):
+    if not has_gpu_support():
+        (pytest.fail if os.environ.get("REELSEEK_REQUIRE_GPU") else pytest.skip)("needs FAISS's GPU build")
     put(WORDS_FEATURE, scenes(3000))
     on_gpu = Collection(videos.path, device="cuda")
     on_gpu.index(factory=factory)
     with ThreadPoolExecutor(8) as pool:
         found = [hit.video_id for hits in pool.map(on_gpu.search, QUERIES) for hit in hits]
     assert found == [hit.video_id for hit in videos.search(QUERIES)]
-    assert bool(pipeline(on_gpu).index.partitions[0].base.codes._on_gpu._copies) == has_gpu_support()
+    assert list(pipeline(on_gpu).index.partitions[0].base.codes._on_gpu._copies) == [0]
 
 
-def test_cat_on_features(videos, procedures):  # noqa: F811
-    Collection(videos.path, device="cuda").train(procedures, head="cat", name="m", options=TrainOptions(epochs=2))
-    assert videos.evaluate_procedures(procedures, model="m").auc > 95
+def test_cat_on_features(videos, procedures, torch_uses_the_gpu):  # noqa: F811
+    # The paper's recipe judges by the embedding alone, where the default aligns these videos perfectly untrained.
+    options = TrainOptions(recipe="paper", epochs=4, without=["encoder"], learning_rate=1e-3)
+    report = Collection(videos.path, device="cuda").train(procedures, head="cat", name="m", options=options)
+    losses = losses_of(videos, "m")
+    assert losses[-1] < losses[0] - 0.2
+    assert videos.evaluate_procedures(procedures, model="m", split="val").auc == pytest.approx(report.validation, abs=2)
 
 
-def test_cat_end_to_end(videos, filmed):  # noqa: F811
+def test_cat_end_to_end(videos, filmed, torch_uses_the_gpu):  # noqa: F811
     on_gpu, options = (
         Collection(videos.path, device="cuda"),
         TrainOptions(epochs=2, end_to_end=True, backbone="resnet10t@random", size="32x32"),

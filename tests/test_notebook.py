@@ -54,25 +54,22 @@ def test_hits_show_as_thumbnails_and_names_stay_text(filled, folder):
     assert (page.count("data:image/jpeg"), page.count("<img"), "&lt;img src=x&gt;.mp4" in page) == (2, 2, True)
 
 
-@pytest.mark.parametrize(
-    "call",
-    [
-        lambda videos: videos.search(5),
-        lambda videos: videos.search("red", k="5"),
-        lambda videos: videos.search("red", fodler="trips"),
-        lambda videos: videos.search("red", after=2024.5),
-        lambda videos: videos.search("red", exclude=5),
-        lambda videos: videos.search_like(np.ones(3)),
-        lambda videos: videos.search_like(None),
-        lambda videos: videos.encode_image("photo.jpg"),
-        lambda videos: videos.frames(0),
-        lambda videos: videos.import_vectors(5, feature="f"),
-        lambda videos: videos.extract(5),
-        lambda videos: videos.evaluate("captions.csv"),
-        lambda videos: Data(captions=5),
-        lambda videos: Collection(5),
-    ],
-)
-def test_wrong_types_are_named(filled, call):
-    with pytest.raises(ReelseekError):
-        call(filled)
+def test_wrong_types_are_named(filled):
+    for call, named in (
+        (lambda: filled.search(5), "not int"),
+        (lambda: filled.search("red", k="5"), "not '5'"),
+        (lambda: filled.search("red", fodler="trips"), "Did you mean 'folder'"),
+        (lambda: filled.search("red", after=2024.5), "not float"),
+        (lambda: filled.search("red", exclude=5), "not int"),
+        (lambda: filled.search_like(np.ones(3)), r"float64 \(3,\)"),
+        (lambda: filled.search_like(None), "NoneType"),
+        (lambda: filled.encode_image("photo.jpg"), "not str"),
+        (lambda: filled.frames(0), "not by int"),
+        (lambda: filled.import_vectors(5, feature="f"), "int"),
+        (lambda: filled.extract(5), "int"),
+        (lambda: filled.evaluate("captions.csv"), "not str"),
+        (lambda: Data(captions=5), "not int"),
+        (lambda: Collection(5), "int"),
+    ):
+        with pytest.raises(ReelseekError, match=named):
+            call()

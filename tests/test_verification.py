@@ -13,6 +13,7 @@ from toy import COLOURS_FEATURE, colour_video, word_vector
 from reelseek import Collection, Data, ReelseekError, TrainOptions
 from reelseek.core.files import digest, write_json
 from reelseek.verify import alignment
+from reelseek.verify.alignment_gradients import batch_distances
 from reelseek.verify.clips import augment
 from reelseek.verify.encoded import clip_rows
 from reelseek.verify.networks import Network, NetworkConfig, sequence_alignment_loss, shift_in_time
@@ -187,6 +188,10 @@ def test_evaluation_and_its_plots(videos, procedures, tmp_path):
     assert sorted(path.name for path in (tmp_path / "plots").iterdir()) == ["edit-distance.png", "pca.png", "roc.png"]
 
 
+def losses_of(videos, model):
+    return np.genfromtxt(videos.path / "models" / model / "curves.csv", delimiter=",", skip_header=2)[:, 1]
+
+
 @pytest.mark.parametrize(("head", "without"), [("cat", ["encoder"]), ("tsn", []), ("trn", []), ("tsm", [])])
 def test_the_papers_recipe_lowers_the_loss(videos, procedures, head, without):
     videos.train(
@@ -195,9 +200,21 @@ def test_the_papers_recipe_lowers_the_loss(videos, procedures, head, without):
         name="m",
         options=TrainOptions(recipe="paper", epochs=4, without=without, learning_rate=1e-3),
     )
-    losses = np.genfromtxt(videos.path / "models/m/curves.csv", delimiter=",", skip_header=2)[:, 1]
+    losses = losses_of(videos, "m")
     assert losses[-1] < losses[0] - 0.2
     assert videos.evaluate_procedures(procedures, model="m").auc > 55
+
+
+def test_training_sharpens_the_same_distance_that_verification_measures():
+    recordings = [recording(steps, seed) for seed, steps in enumerate(["abcde", "abdce", "ab", "vwxyz"])]
+    firsts, seconds = zip(*itertools.combinations(recordings, 2), strict=True)
+
+    def prepared(rows):
+        return alignment.sequenced(alignment.Rows(rows, np.arange(len(rows)), np.arange(len(rows)) + 1))
+
+    measured = [alignment.align(prepared(a), prepared(b)).distance for a, b in zip(firsts, seconds, strict=True)]
+    trained_on = batch_distances(list(map(torch.tensor, firsts)), list(map(torch.tensor, seconds)))
+    assert trained_on.tolist() == pytest.approx(measured, abs=1e-3)
 
 
 def test_the_default_cat_keeps_its_threshold_and_explains(videos, procedures):
@@ -268,7 +285,9 @@ def test_clips_reach_every_frame_and_do_not_flicker():
             range(length)
         )
     still = torch.rand(3, 18, 32).expand(16, -1, -1, -1)
-    assert all(torch.allclose(clip, clip[:1], atol=1e-5) for clip in map(augment, [still] * 20))
+    clips = [augment(still) for _ in range(20)]
+    assert all(torch.allclose(clip, clip[:1], atol=1e-5) for clip in clips)
+    assert not all(torch.equal(clip, still) for clip in clips)
     assert shift_in_time(torch.arange(16.0)[:, None].expand(-1, 8))[5].tolist() == [6, 4, 5, 5, 5, 5, 5, 5]
 
 
