@@ -2,6 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := core store extract index search train fusion verify evaluate benchmarks
 
+# On Linux, PyPI's torch brings several GB of CUDA. With CPU=1, PyTorch's CPU build is installed first and so is kept.
+ifdef CPU
+INSTALL_TORCH := $(BIN)/python -m pip install 'torch<2.15' torchvision --index-url https://download.pytorch.org/whl/cpu
+endif
+
 .PHONY: demo test test-slow lint format check
 
 demo: .venv/.installed
@@ -29,10 +34,12 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.installed: pyproject.toml | $(BIN)/python
+	$(INSTALL_TORCH)
 	$(BIN)/python -m pip install --editable .
 	touch $@
 
 .venv/.installed-dev: pyproject.toml | $(BIN)/python
+	$(INSTALL_TORCH)
 	$(BIN)/python -m pip install --editable '.[dev]'
 	touch $@ .venv/.installed
 

@@ -50,6 +50,7 @@ def workspace(tmp_path, monkeypatch):
     np.savez("cnn.npz", ids=list(takes), features=np.eye(len(takes)))
     Path("queries.txt").write_text("\n".join(f"red thing {number}" for number in range(60)))
     Path("captions.csv").write_text("\n".join(["video_id,caption", *(f"{n},first {o[0]}" for n, o in takes.items())]))
+    Path("steps.csv").write_text("video_id,step,start_seconds,end_seconds\ntake1,a,0,2\ntake1,b,2,4\ntake1,c,4,6")
     Path("procedures.csv").write_text("\n".join(["video_id,procedure", *(f"{name},{name[:-1]}" for name in takes)]))
     Path("pairs.csv").write_text("first,second,same\nreference.mp4,attempt.mp4,no\nreference.mp4,red-green-blue0,yes")
 
