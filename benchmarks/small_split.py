@@ -29,7 +29,7 @@ def small_split(annotations: Path, target: Path, salt: str = "") -> dict[str, in
     for caption in load_dataset("msrvtt-1ka", annotations):
         if caption.split == "test":
             clips_of.setdefault(sources[caption.video], []).append(caption.video)
-    split_of, sizes = {}, Counter[str]()
+    split_of, sizes = dict[str, str](), Counter[str]()
     for source in sorted(clips_of, key=lambda source: hashlib.sha1((salt + source).encode()).digest()):
         split = next(split for split, size in _SIZES.items() if sizes[split] < size)
         split_of |= dict.fromkeys(clips_of[source], split)

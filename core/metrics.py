@@ -31,6 +31,10 @@ def text_to_video_ranks(scores: Array, video_of: Array) -> Array:
     return scores.shape[1] - np.concatenate(below)
 
 
+def mean_reciprocal_rank(scores: Array, video_of: Array) -> float:
+    return float(np.mean(1 / text_to_video_ranks(scores, video_of)))
+
+
 def text_to_video(scores: Array, video_of: Array) -> RetrievalMetrics:
     ranks = text_to_video_ranks(scores, video_of)
     return _summary(ranks, 1 / ranks, video_of)
@@ -61,6 +65,25 @@ def _summary(ranks: Array, precisions: Array, video_of: Array) -> RetrievalMetri
     r1, r5, r10 = (float(100 * np.mean(ranks <= k)) for k in (1, 5, 10))
     median, mean = int(np.median(ranks)), float(ranks.mean())
     return RetrievalMetrics(r1, r5, r10, median, mean, float(precisions.mean()), len(ranks), (float(low), float(high)))
+
+
+def paired_p_values(hits: Array, draws: int = 50_000) -> Array:
+    """``(methods, methods)``: the chance of each gap if two methods were alike, given ``(methods, videos)`` hits.
+
+    A randomisation test, both ways, that swaps whole videos, since the captions of one are not independent.
+    Holm's correction is over all pairs, so the values stay valid for whichever method turns out best.
+    """
+    first, second = np.triu_indices(len(hits), 1)
+    gaps, random = (hits[first] - hits[second]).T, np.random.default_rng(0)
+    as_large = np.ones(len(first))
+    for part in slices(draws, 500):
+        signs = random.choice([-1.0, 1.0], (part.stop - part.start, len(gaps)))
+        as_large += (np.abs(signs @ gaps) >= np.abs(gaps.sum(0)) - 1e-9).sum(0)
+    order = np.argsort(as_large)
+    corrected = np.maximum.accumulate(as_large[order] / (draws + 1) * np.arange(len(order), 0, -1)).clip(max=1)
+    table = np.ones((len(hits), len(hits)))
+    table[first[order], second[order]] = table[second[order], first[order]] = corrected
+    return table
 
 
 def xinfap(ranked: Sequence[str], judged: Mapping[str, tuple[str, int]], depth: int = 1000) -> float:

@@ -11,7 +11,7 @@ from torch.nn import functional
 from reelseek.core.arrays import Array, groups_of, slices
 from reelseek.core.errors import ReelseekError
 from reelseek.core.hardware import Hardware
-from reelseek.core.metrics import text_to_video_ranks
+from reelseek.core.metrics import mean_reciprocal_rank
 from reelseek.extract.encoders.loading import load_pretrained
 from reelseek.extract.encoders.pretrained import Pretrained
 from reelseek.extract.encoders.spec import TUNED_WEIGHTS, Spec
@@ -113,7 +113,7 @@ class _FineTuning(Objective):
             texts = torch.cat([self._texts(val.texts[part]) for part in slices(len(val.texts), 128)])
             parts = slices(len(val.ids), self._batch_size)
             videos = torch.cat([self._videos(1, np.arange(part.start, part.stop)) for part in parts])
-        return float(np.mean(1 / text_to_video_ranks((texts @ videos.T).cpu().numpy(), val.video_of)))
+        return mean_reciprocal_rank((texts @ videos.T).float().cpu().numpy(), val.video_of)
 
 
 def finetune_clip(

@@ -9,11 +9,10 @@ import torch
 from torch import Tensor
 
 from reelseek.core.arrays import Array, groups_of, slices
-from reelseek.core.metrics import text_to_video_ranks
 from reelseek.fusion.captions import CaptionSet
 from reelseek.fusion.losses import contrastive, hardest_negative
+from reelseek.fusion.start import validation_score
 from reelseek.fusion.trained_head import TrainedHead, moved, take
-from reelseek.search.pipeline import score_matrix
 from reelseek.search.scorer import Scorer
 from reelseek.store.segments import whole
 from reelseek.train.loop import Epoch, Objective
@@ -48,13 +47,13 @@ class RetrievalObjective(Objective):
         return replace(self._scorer, tuning=replace(self._scorer.tuning, blend=round(float(self.blend), 3)))
 
     def validate(self, epoch: int) -> float:
-        """Mean reciprocal rank at the head's best share of the score. At the start, the untrained scorer has it all."""
+        """Mean reciprocal rank at the head's best share of the score. At the start, it has none."""
         blends: tuple[float, ...] = BLENDS if epoch else (0.0,)
         queries, found = self._scorer.encode(self._val.texts, keep=True), {}
+        bank = self.scorer().bank_vectors if self._scorer.tuning.bias_weight else None
         for blend in blends if self._scorer.shares else (1.0,):
             self.blend.fill_(blend)
-            scores = score_matrix(self.scorer(), [queries], self._val.keys)
-            found[blend] = float(np.mean(1 / text_to_video_ranks(scores, self._val.video_of)))
+            found[blend] = validation_score(replace(self.scorer(), known_bank_vectors=bank), queries, self._val)
         self.blend.fill_(max(found, key=lambda blend: found[blend]))
         return max(found.values())
 
@@ -92,7 +91,7 @@ class PaperRecipe(RetrievalObjective):
 
 
 class DefaultRecipe(RetrievalObjective):
-    """InfoNCE, with each video embedded once for several of its captions. Epoch 0 is the untrained scorer."""
+    """InfoNCE, with each video embedded once for several of its captions. Epoch 0 is the start, without the head."""
 
     TEMPERATURE = 0.035
 

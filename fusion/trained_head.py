@@ -11,6 +11,7 @@ from reelseek.core.arrays import Array, slices
 from reelseek.fusion.heads.head import HeadConfig, HeadNetwork
 from reelseek.fusion.heads.sides import Side
 from reelseek.fusion.text_inputs import TextInput, TextReader
+from reelseek.search.adapter import Adapter
 from reelseek.search.scorer import Scorer, Tuning
 from reelseek.search.text_vectors import TextSides
 from reelseek.store.feature import Feature
@@ -19,6 +20,7 @@ from reelseek.store.segments import padded_frames, pooled, words
 from reelseek.train.slot import read_weights
 
 ROWS_A_BATCH = 1024
+_ADAPTER = "adapter."
 
 
 def take(inputs: list[Any], rows: Any) -> list[Any]:
@@ -88,18 +90,28 @@ def scorer_with(
     shares: Mapping[str, float],
     tuning: Tuning,
     bank: Sequence[str],
+    adapter: Adapter | None,
 ) -> Scorer:
     store = text_sides.store
     features = {feature: store.feature(feature) for feature in [*shares, *head.feature_names]}
-    return Scorer(f"model-{name}", store, features, text_sides, shares, tuning, bank, head)
+    return Scorer(f"model-{name}", store, features, text_sides, shares, tuning, bank, head, adapter=adapter)
+
+
+def weights_of(network: HeadNetwork, adapter: Adapter | None) -> dict[str, torch.Tensor]:
+    """What a model's weights file holds."""
+    arrays = vars(adapter) if adapter else {}
+    return network.state_dict() | {_ADAPTER + name: torch.from_numpy(array) for name, array in arrays.items()}
 
 
 def model_scorer(text_sides: TextSides, name: str, bank: Sequence[str] | None) -> Scorer:
     """A saved model's scorer. Without ``bank``, its training captions serve."""
     record = read_record(text_sides.store, name, "retrieval")
     network = HeadNetwork(HeadConfig.from_json(record["head"]))
-    network.load_state_dict(read_weights(text_sides.store, name, record))
+    weights = read_weights(text_sides.store, name, record)
+    arrays = {key.removeprefix(_ADAPTER): weights.pop(key).numpy() for key in list(weights) if key.startswith(_ADAPTER)}
+    network.load_state_dict(weights)
     network.to(text_sides.hardware.torch_device).eval()
     inputs = [TextInput(**each) for each in record["text_inputs"]]
     head = TrainedHead(network, inputs, TextReader(text_sides), str(record["checksum"]))
-    return scorer_with(head, name, text_sides, record["aligned"], Tuning(**record["tuning"]), bank or record["bank"])
+    tuning, adapter = Tuning(**record["tuning"]), Adapter(**arrays) if arrays else None
+    return scorer_with(head, name, text_sides, record["aligned"], tuning, bank or record["bank"], adapter)

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -12,16 +14,16 @@ from reelseek.core.hardware import Hardware
 from reelseek.fusion.captions import Caption, CaptionSet, check_splits, with_validation
 from reelseek.fusion.heads.head import HeadConfig, HeadNetwork
 from reelseek.fusion.heads.inputs import InputShape
-from reelseek.fusion.objectives import DefaultRecipe, PaperRecipe
+from reelseek.fusion.objectives import DefaultRecipe, PaperRecipe, RetrievalObjective
+from reelseek.fusion.start import Start, best_start, training_bank
 from reelseek.fusion.text_inputs import GRU_FIRST_WORD, TextInput, TextReader, parse_text_inputs
-from reelseek.fusion.trained_head import TrainedHead, scorer_with
-from reelseek.search.query_bank import FEWEST_QUERIES, as_bank, generic_bank
-from reelseek.search.scorer import PLAIN, Tuning
+from reelseek.fusion.trained_head import TrainedHead, scorer_with, weights_of
+from reelseek.search.scorer import PLAIN, Scorer, Tuning
 from reelseek.search.text_vectors import TextSides
-from reelseek.search.untrained import aligned_features, untrained_scorer
+from reelseek.search.untrained import aligned_features
 from reelseek.store.feature import Feature
 from reelseek.store.store import Store
-from reelseek.train.loop import fit, training_device
+from reelseek.train.loop import Epoch, fit, training_device
 from reelseek.train.options import TrainOptions
 from reelseek.train.slot import ModelSlot, TrainReport
 
@@ -55,6 +57,48 @@ def covering_features(store: Store, names: Sequence[str], chosen: Sequence[str])
     return [feature for feature in ordered if all(map(feature.names.candidates, set(names)))] or ordered[:1]
 
 
+class HeadTrainer:
+    """Trains heads on one set of captions and features. They share a start, which depends on no seed."""
+
+    def __init__(self, store: Store, captions: Sequence[Caption], options: TrainOptions, hardware: Hardware) -> None:
+        self._options, self._hardware = options, hardware
+        self.text_sides = TextSides(store, hardware.each_device()[0])
+        self.features = covering_features(store, [c.video for c in captions if c.split != "test"], options.features)
+        self.aligned = [feature.name for feature in self.features if feature.identity.text_aligned]
+        self.train, self.val = training_sets(captions, self.features)
+
+    @cached_property
+    def start(self) -> Start | None:
+        """The paper's recipe has none, and nor have features that text cannot search."""
+        if self._options.recipe == "paper" or not self.aligned:
+            return None
+        return best_start(self.text_sides, self.aligned, self.train, self.val)
+
+    def objective(self, kind: str, name: str, seed: int) -> RetrievalObjective:
+        """A new head, ready for ``fit``."""
+        options, sides, train = self._options, self.text_sides, self.train
+        inputs, word_vectors = parse_text_inputs(sides.store, options.text or [*self.aligned, "bow"], train.texts)
+        reader, paper = TextReader(sides), options.recipe == "paper"
+        config = _configure(kind, self.features, train, inputs, word_vectors, reader, options)
+        torch.manual_seed(seed)
+        network = HeadNetwork(config)
+        _start_word_tables(network, inputs, word_vectors)
+        head = TrainedHead(network.to(training_device(self._hardware)), inputs, reader)
+        if self.start:
+            start = self.start.scorer
+            scorer = scorer_with(head, name, sides, start.shares, start.tuning, start.bank, start.adapter)
+        else:
+            scorer = scorer_with(head, name, sides, {}, PLAIN if paper else Tuning(), training_bank(train), None)
+        return (PaperRecipe if paper else DefaultRecipe)(scorer, train, self.val, options)
+
+    def fit(self, kind: str, name: str, seed: int, checkpoint: Path) -> tuple[Scorer, list[Epoch]]:
+        """A head at its best epoch, as search would use it."""
+        objective = self.objective(kind, name, seed)
+        epochs, patience = objective.epochs, objective.patience
+        history = fit(objective, self._hardware, checkpoint, epochs=epochs, patience=patience, seed=seed)
+        return objective.scorer(), history
+
+
 def train_head(
     store: Store,
     captions: Sequence[Caption],
@@ -65,34 +109,23 @@ def train_head(
     *,
     overwrite: bool,
 ) -> TrainReport:
-    features = covering_features(store, [c.video for c in captions if c.split != "test"], options.features)
-    train, val = training_sets(captions, features)
+    trainer = HeadTrainer(store, captions, options, hardware)
+    features, train, val = trainer.features, trainer.train, trainer.val
     identities = {feature.name: asdict(feature.identity) for feature in features}
     stamps = [int(feature.revisions[np.isin(feature.keys, train.keys)].sum()) for feature in features]
     data = identities, stamps, [train.to_json(), val.to_json()]
     slot = ModelSlot(store, name, kind, options, data, overwrite=overwrite)
     if slot.finished:
         return slot.finished
-    aligned = [feature.name for feature in features if feature.identity.text_aligned]
-    inputs, word_vectors = parse_text_inputs(store, options.text or [*aligned, "bow"], train.texts)
-    text_sides, paper = TextSides(store, hardware.each_device()[0]), options.recipe == "paper"
-    reader = TextReader(text_sides)
-    torch.manual_seed(options.seed)
-    network = HeadNetwork(_configure(kind, features, train, inputs, word_vectors, reader, options))
-    _start_word_tables(network, inputs, word_vectors)
-    head = TrainedHead(network.to(training_device(hardware)), inputs, reader)
-    bank = as_bank(train.texts)
-    bank = bank if len(bank) >= FEWEST_QUERIES else bank + generic_bank()
-    shares = untrained_scorer(text_sides, aligned, bank=bank).shares if aligned and not paper else {}
-    scorer = scorer_with(head, name, text_sides, shares, PLAIN if paper else Tuning(), bank)
-    objective = (PaperRecipe if paper else DefaultRecipe)(scorer, train, val, options)
-    history = fit(
-        objective, hardware, slot.checkpoint, epochs=objective.epochs, patience=objective.patience, seed=options.seed
-    )
-    identities |= {each.source: asdict(store.identity(each.source)) for each in inputs if each.kind == "aligned"}
-    details = {"features": identities, "aligned": dict(shares), "bank": bank}
-    details |= {"tuning": asdict(objective.scorer().tuning), "seen": train.ids + val.ids, **head.to_json()}
-    return slot.save("retrieval", details, network.state_dict(), history)
+    scorer, history = trainer.fit(kind, name, options.seed, slot.checkpoint)
+    head = scorer.head
+    assert isinstance(head, TrainedHead)
+    sources = [each.source for each in head.text_inputs if each.kind == "aligned"]
+    identities |= {source: asdict(store.identity(source)) for source in sources}
+    details = {"features": identities, "aligned": dict(scorer.shares), "bank": scorer.bank}
+    details |= {"tuning": asdict(scorer.tuning), "seen": train.ids + val.ids, **head.to_json()}
+    unadapted = trainer.start.untrained_validation if trainer.start and scorer.adapter else None
+    return slot.save("retrieval", details, weights_of(head.network, scorer.adapter), history, unadapted=unadapted)
 
 
 def _configure(

@@ -13,6 +13,7 @@ import numpy as np
 
 from reelseek.core.arrays import Array, unit
 from reelseek.core.files import digest
+from reelseek.search.adapter import Adapter
 from reelseek.search.corpus import StoredCorpus
 from reelseek.search.corrections import frame_gain, hubness
 from reelseek.search.text_vectors import TextSides, TextVectors
@@ -67,6 +68,7 @@ class Scorer(StoredCorpus):
 
     Attributes:
         shares: Each text-aligned feature's share of the untrained score.
+        adapter: What a trained model has learnt to change in the videos' text-aligned vectors.
         known_bank_vectors: The bank as another machine encoded it.
     """
 
@@ -75,6 +77,7 @@ class Scorer(StoredCorpus):
     tuning: Tuning
     bank: Sequence[str]
     head: Head | None = None
+    adapter: Adapter | None = None
     known_bank_vectors: Array | None = field(default=None, kw_only=True)
 
     @cached_property
@@ -91,7 +94,7 @@ class Scorer(StoredCorpus):
         return columns
 
     @cached_property
-    def _column_shares(self) -> Array:
+    def column_shares(self) -> Array:
         blend = self.tuning.blend
         parts = [np.full(self.features[name].identity.dim, share * (1 - blend)) for name, share in self.shares.items()]
         if self.head:
@@ -145,7 +148,7 @@ class Scorer(StoredCorpus):
         return turned
 
     def for_first_stage(self, queries: Array) -> Array:
-        weighted = queries * self._column_shares
+        weighted = queries * self.column_shares
         if len(self.shares) < 2:
             return weighted
         # The features that have a say in a query make up for any that has none.
@@ -179,6 +182,8 @@ class Scorer(StoredCorpus):
             shares = np.array(list(self.shares.values()), np.float32)
             present = np.stack([part.any(1) for part in parts], 1) @ shares
             parts = [part * (shares.sum() / np.maximum(present, 1e-6))[:, None] for part in parts]
+        if self.adapter:
+            parts = [self.adapter(np.hstack(parts))]
         if self.head:
             parts.append(self.head.embed_videos(self.features, segments))
         return parts[0] if len(parts) == 1 else np.hstack(parts)

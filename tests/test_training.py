@@ -186,6 +186,7 @@ def test_explanation_selection_and_curve(videos, captioned, tmp_path):
     assert videos.info().models == ["m", "top"]
 
 
+@pytest.mark.slow
 def test_clip_ft_under_torchrun_becomes_an_encoder(videos, tmp_path, torchrun):
     import open_clip
     from safetensors.torch import save_file

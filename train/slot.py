@@ -27,6 +27,7 @@ class TrainReport:
 
     Attributes:
         validation: Text-to-video mean reciprocal rank or, for procedures, AUC in percent.
+        validation_without_adapter: The untrained scorer's, if the start is that with an adapter.
     """
 
     name: str
@@ -37,6 +38,7 @@ class TrainReport:
     validation: float
     validation_at_start: float
     path: str
+    validation_without_adapter: float | None = None
 
 
 class ModelSlot:
@@ -64,6 +66,8 @@ class ModelSlot:
         tensors: Mapping[str, Tensor],
         history: Sequence[Epoch],
         file: str = "",
+        *,
+        unadapted: float | None = None,
     ) -> TrainReport:
         """The weights are written first, under a name of their own, so the switch to them is atomic."""
         best, seconds = best_epoch(history), [epoch.seconds for epoch in history[1:]] or [0.0]
@@ -76,6 +80,7 @@ class ModelSlot:
             validation=best.validation,
             validation_at_start=history[0].validation,
             path=str(self.folder),
+            validation_without_adapter=unadapted,
         )
         if not is_leader():
             return report
