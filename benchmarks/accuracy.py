@@ -24,8 +24,8 @@ def ablation(
     """R@1 on MSR-VTT 1k-A as each part of the untrained scorer is added, and on a fifth of HELD_OUT's test captions."""
     searcher, captions = Collection(store, device="cpu").searcher, load_dataset("msrvtt-1ka", annotations)
     opened = searcher.store
-    tests = {"1ka": in_split(opened, captions, "test", None)}
-    tests |= {"held_out": in_split(opened, read_captions(held_out), "test", None)[::5]} if held_out else {}
+    tests = {"1ka": in_split(opened, captions, "test")}
+    tests |= {"held_out": in_split(opened, read_captions(held_out), "test")[::5]} if held_out else {}
     everything = [caption for test in tests.values() for caption in test]
     rows = []
     for names in features.split():
@@ -51,7 +51,7 @@ def short_queries(store: Path, captions: Path, features: str = "") -> list[dict[
     A test video is relevant to a word, or two in a row, that at least 4 of its 20 captions use.
     """
     uses: dict[str, dict[str, int]] = {}
-    for caption in in_split(Store(store), read_captions(captions), "test", None):
+    for caption in in_split(Store(store), read_captions(captions), "test"):
         words = words_of(caption.text)
         phrases = {" ".join(words[n : n + size]) for size in (1, 2) for n in range(len(words))}
         for phrase in (phrase for phrase in phrases if not STOP_WORDS.intersection(phrase.split())):

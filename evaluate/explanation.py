@@ -47,7 +47,7 @@ class Attention:
 
 @dataclass(frozen=True)
 class Explanation:
-    """``blend`` is the head's share of the score; the rest comes from the untrained scorer."""
+    """``blend`` is the head's share of the score; the rest comes from its start. It is 0 if the head learnt nothing."""
 
     video: Attention
     text: Attention

@@ -30,7 +30,7 @@ class CurvePoint:
 
 def explain(searcher: Searcher, captions: Sequence[Caption], model: str, split: str) -> Explanation:
     scorer = searcher.scorer(SearchOptions(model=model))
-    scored = in_split(searcher.store, with_validation(captions), split, model)
+    scored = in_split(searcher.store, with_validation(captions), split, [model])
     matched = CaptionSet.of(scored, list(scorer.features.values()))
     video = video_attention(scorer, matched.keys, matched.ids)
     return Explanation(video, text_attention(scorer, matched.texts, keep=True), scorer.tuning.blend)

@@ -1,11 +1,15 @@
 """TREC run and judgement files, and TRECVID's XML."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from urllib.parse import quote
 from xml.etree import ElementTree
 
+import numpy as np
+
+from reelseek.core.arrays import Array
 from reelseek.core.errors import ReelseekError
 from reelseek.core.files import atomic, write_bytes
 from reelseek.core.tables import numbered_lines
@@ -16,16 +20,28 @@ Ranking = tuple[str, Sequence[tuple[str, float]]]
 _DOCTYPE = '<!DOCTYPE videoAdhocSearchResults SYSTEM "https://www-nlpir.nist.gov/projects/tv2018/dtds/videoAdhocSearchResults.dtd">'
 
 
+@lru_cache(1 << 16)
 def _one_word(name: str) -> str:
     return re.sub(r"[\s%]", lambda found: quote(found[0], safe=""), name)
 
 
-def write_run(path: Path, rankings: Iterable[Ranking]) -> None:
+def write_run(path: Path, rankings: Iterable[Ranking], tag: str = "reelseek") -> None:
     with atomic(path) as aside, aside.open("w", encoding="utf-8") as file:
         for topic, ranked in rankings:
             file.writelines(
-                f"{topic} 0 {_one_word(name)} {n} {score:.9g} reelseek\n" for n, (name, score) in enumerate(ranked, 1)
+                f"{topic} 0 {_one_word(name)} {n} {score:.9g} {tag}\n" for n, (name, score) in enumerate(ranked, 1)
             )
+
+
+def caption_rankings(scores: Array, ids: Sequence[str], depth: int) -> Iterator[Ranking]:
+    """From ``(captions, videos)`` scores. The topics are q1, q2 and so on."""
+    for number, row in enumerate(scores, 1):
+        order = np.argsort(-row, kind="stable")[:depth]
+        yield f"q{number}", list(zip([ids[video] for video in order.tolist()], row[order].tolist(), strict=True))
+
+
+def caption_judgements(video_of: Array, ids: Sequence[str]) -> Iterator[tuple[str, str]]:
+    return ((f"q{number}", ids[video]) for number, video in enumerate(video_of.tolist(), 1))
 
 
 def qrels_beside(run: Path) -> Path:
