@@ -1,6 +1,7 @@
 """Array type names, and the few array idioms that recur."""
 
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -58,8 +59,10 @@ def groups_of(labels: Array) -> Iterator[tuple[int, Array]]:
     """Each distinct label with the positions that hold it."""
     if len(labels):
         order = np.argsort(labels, kind="stable")
-        for members in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
-            yield int(labels[members[0]]), members
+        ordered = labels[order]
+        edges = [0, *(np.flatnonzero(ordered[1:] != ordered[:-1]) + 1).tolist(), len(labels)]
+        for start, stop in pairwise(edges):
+            yield int(ordered[start]), order[start:stop]
 
 
 def slices(total: int, size: int) -> Iterator[slice]:

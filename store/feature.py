@@ -23,6 +23,8 @@ from reelseek.store.timed_text import TimedText
 if TYPE_CHECKING:
     from reelseek.store.store import Store
 
+_AT_0 = np.broadcast_to(0.0, 1)
+
 
 @dataclass(frozen=True)
 class Identity:
@@ -278,11 +280,15 @@ class Feature:
 
     def frames(self, position: int) -> tuple[Array, Array]:
         """A video's ``(rows, dim) float16`` and their seconds. Without frames, its pooled row at second 0."""
-        shard, row = self._place(position)
-        rows = shard.rows(row)
-        if rows.start == rows.stop:
-            return shard.pooled[row : row + 1], np.zeros(1)
-        return shard.frames[rows], shard.seconds[rows]
+        return next(self.frames_of(np.array([position])))
+
+    def frames_of(self, positions: Array) -> Iterator[tuple[Array, Array]]:
+        """``frames`` of each, with one lookup for all."""
+        numbers, rows = self.places(positions)
+        for number, row in zip(numbers.tolist(), rows.tolist(), strict=True):
+            shard = self.shards[number]
+            own = shard.rows(row)
+            yield (shard.frames[own], shard.seconds[own]) if own.stop > own.start else (shard.pooled[row, None], _AT_0)
 
     def text(self, position: int) -> TimedText:
         shard, row = self._place(position)

@@ -79,10 +79,8 @@ def _is_whole(segments: Array) -> Array:
 def _by_video(feature: Feature, segments: Array, positions: Array) -> Iterator[tuple[Array, Array, Array, Array]]:
     """For each video: the places of its segments, its frames, and each segment's first row and count of rows."""
     starts, ends, is_whole = segments["start"], segments["end"], _is_whole(segments)
-    for position, members in groups_of(positions):
-        if position < 0:
-            continue
-        frames, seconds = feature.frames(position)
+    videos = {position: members for position, members in groups_of(positions) if position >= 0}
+    for members, (frames, seconds) in zip(videos.values(), feature.frames_of(np.array(list(videos), int)), strict=True):
         if len(members) == 1 and is_whole[members[0]]:
             yield members, frames, np.zeros(1, int), np.array([len(frames)])
         else:

@@ -64,7 +64,8 @@ def _origin_entry(cell: dict[str, Any] | None) -> Entry | None:
 
 
 def read(path: Path) -> Iterator[Record]:
-    file = pq.ParquetFile(path)
+    # Buffering ahead would keep every part of the file that has been read in memory.
+    file = pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20)
     named = {name.strip().lower(): name for name in file.schema_arrow.names}
     if not {"video_id", "vector"} <= named.keys():
         raise ReelseekError(f"'{path}' needs the columns video_id and vector. It has: {', '.join(named)}.")
