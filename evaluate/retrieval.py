@@ -1,4 +1,4 @@
-"""Scoring retrieval on captioned videos, exactly as search would rank them."""
+"""Scoring retrieval on captioned videos, with the scorer that search uses."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

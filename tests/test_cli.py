@@ -5,9 +5,11 @@ import sys
 import pytest
 from toy import COLOURS_FEATURE, colour_video
 
+from reelseek import Data, TrainOptions
 from reelseek.api.demo import QUERIES
 
 
+@pytest.mark.slow
 def test_the_json_contract(cli, folder, tmp_path):
     (folder / "empty.mp4").touch()
     [outcome] = cli("extract", folder, "--features", COLOURS_FEATURE, "--json", status=3).rows
@@ -27,16 +29,42 @@ def test_the_json_contract(cli, folder, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_train_and_evaluate(cli, captioned):
-    [trained] = cli("train", "--captions", captioned, "--head", "laff-ml", "--name", "m", "--epochs", 2, "--json").rows
-    assert (trained["epochs"], trained["seconds_per_epoch"] > 0) == (2, True)
-    [report] = cli("evaluate", "--captions", captioned, "--model", "m", "--json").rows
+    quick = "--captions", captioned, "--batch-size", 16, "--learning-rate", 3e-3
+    [trained] = cli("train", *quick, "--head", "laff-ml", "--name", "m", "--epochs", 4, "--json").rows
+    assert (trained["epochs"], trained["seconds_per_epoch"] > 0) == (4, True)
+    # Steps this small leave a head as random as it began.
+    cli("train", "--captions", captioned, "--head", "je", "--name", "n", "--epochs", 1, "--learning-rate", 1e-12)
+    learnt, idle = cli("evaluate", "--captions", captioned, "--model", "m,n", "--json").rows
     for direction in ("text_to_video", "video_to_text"):
-        assert {"r1", "r5", "r10", "median_rank", "map"} <= report[direction].keys()
-    assert report["text_to_video"]["r10"] == 100
-    cli("train", "--captions", captioned, "--head", "je", "--name", "n", "--epochs", 1)
-    compared = cli("evaluate", "--captions", captioned, "--model", "m,n", "--json").rows
-    assert (compared[0], compared[1]["model"]) == (report, "n")
+        assert {"r1", "r5", "r10", "median_rank", "map"} <= learnt[direction].keys()
+    # Only a trained head can tell the six actions apart.
+    assert idle["text_to_video"]["r1"] < 35 < 70 < learnt["text_to_video"]["r1"]
+    assert (learnt["model"], learnt["kept_start"], idle["model"]) == ("m", False, "n")
+
+
+@pytest.mark.slow
+def test_a_table_has_its_baseline_on_the_same_videos_and_marks_an_idle_head(cli, videos, captioned, monkeypatch):
+    captioned.write_text("\n".join(line.rpartition(",")[0] for line in captioned.read_text().splitlines()))
+    monkeypatch.setattr("reelseek.fusion.objectives.BLENDS", (0.0,))
+    videos.train(Data(captions=captioned), head="je", name="m", options=TrainOptions(epochs=1))
+    shown = cli("evaluate", "--captions", captioned, "--model", "m").stdout
+    assert all(part in shown for part in ("untrained: 12 videos", "m: 12 videos", "m (kept its untrained start)"))
+
+
+@pytest.mark.slow
+def test_compare_writes_to_a_new_folder(cli, captioned, tmp_path):
+    (tmp_path / "comparison").mkdir()
+    rows = cli("compare", "--captions", captioned, "--heads", "je,sea", "--seeds", 2, "--epochs", 1, "--json").rows
+    assert [(row["method"], row["seeds"]) for row in rows if row["method"] != "adapter"] == [
+        ("plain", 0),
+        ("untrained", 0),
+        ("je", 2),
+        ("sea", 2),
+    ]
+    written = {path.name for path in (tmp_path / "comparison-2").iterdir()}
+    assert {"table.csv", "table.tex", "qrels.txt", "plain.run", "je-seed0.run", "sea-seed1.run"} <= written
 
 
 @pytest.mark.parametrize(

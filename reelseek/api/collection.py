@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
     from pandas import DataFrame
 
+    from reelseek.evaluate.comparison_tables import Compared
     from reelseek.evaluate.explanation import Explanation
     from reelseek.evaluate.feature_selection import CurvePoint
     from reelseek.evaluate.moments import MomentReport
@@ -422,6 +423,7 @@ class Collection:
         query_bank: PathLike | None = None,
         trec_run: PathLike | None = None,
         overwrite: bool = False,
+        beside: str | Sequence[str] = (),
     ) -> RetrievalReport:
         """Score retrieval in both directions, among the videos of one split.
 
@@ -430,6 +432,7 @@ class Collection:
             query_bank: A file of queries, ``builtin`` or ``training``, in place of the one that search uses.
             trec_run: Also write a TREC run file here, with its judgements beside it.
             overwrite: Let those replace existing files.
+            beside: Models to compare with. Of captions without splits, the videos that any has seen are left out.
         """
         from reelseek.evaluate.retrieval import evaluate_captions
         from reelseek.evaluate.trec import qrels_beside
@@ -444,6 +447,38 @@ class Collection:
             split=split,
             query_bank=None if query_bank is None else str(query_bank),
             trec_run=run,
+            beside=as_names(beside),
+        )
+
+    def compare(
+        self,
+        data: Data,
+        *,
+        heads: str | Sequence[str],
+        seeds: int = 3,
+        options: TrainOptions | None = None,
+        split: str = "test",
+        folder: PathLike | None = None,
+        overwrite: bool = False,
+    ) -> list[Compared]:
+        """Train each head with several seeds, and score it beside the baselines. The store's models are not touched.
+
+        Args:
+            folder: Also write the table here as CSV and LaTeX, with a TREC run for each baseline and seed.
+            overwrite: Let those replace existing files.
+        """
+        from reelseek.evaluate.comparison import compare_heads
+
+        return compare_heads(
+            self.store,
+            checked_data(data).read_captions(self.store),
+            as_names(heads),
+            options or TrainOptions(),
+            self.hardware,
+            seeds=seeds,
+            split=split,
+            folder=None if folder is None else Path(folder).expanduser(),
+            overwrite=overwrite,
         )
 
     def evaluate_moments(

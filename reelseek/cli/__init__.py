@@ -2,7 +2,7 @@
 
 import typer
 
-from reelseek.cli import learning, searching, storing, verifying
+from reelseek.cli import evaluating, learning, searching, storing, verifying
 from reelseek.core.console import run_app
 
 app = typer.Typer(
@@ -15,7 +15,7 @@ app = typer.Typer(
 )
 for command in (
     *(searching.demo, storing.extract, searching.search, verifying.procedure, verifying.verify, searching.serve),
-    *(learning.train, learning.evaluate, learning.explain, searching.index, searching.duplicates),
+    *(learning.train, evaluating.evaluate, evaluating.compare, learning.explain, searching.index, searching.duplicates),
     *(storing.import_, storing.export, storing.info, storing.check, storing.compact, storing.remove),
     storing.trust,
 ):
