@@ -20,50 +20,57 @@ from reelseek.core.hardware import core_count
 from reelseek.store.store import Store
 
 
+class Nodes:
+    """Ray nodes on loopback, each with half the cores. The first one started is the head.
+
+    Attributes:
+        settings: The environment that a driver needs.
+    """
+
+    def __init__(self, scratch: Path) -> None:
+        self.settings = PRIVATE_RAY | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+        # Ray's loopback mode refuses a second node. Out of it, Ray swaps 127.0.0.1 for a public address, but not .2.
+        del self.settings["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"]
+        self._scratch, self._port, self._started = scratch, free_port(), list[subprocess.Popen[bytes]]()
+        self.address = f"127.0.0.2:{self._port}"
+
+    def add(self, **environment: str) -> subprocess.Popen[bytes]:
+        head = ["--head", f"--port={self._port}", "--include-dashboard=false", f"--temp-dir={self._scratch}"]
+        command = [
+            *(sys.executable, "-m", "ray.scripts.scripts", "start", "--block", "--node-ip-address=127.0.0.2"),
+            *(f"--num-cpus={max(core_count() // 2, 1)}", "--num-gpus=0", f"--object-store-memory={100 << 20}"),
+            *([f"--address={self.address}"] if self._started else head),
+        ]
+        log = self._scratch / f"node{len(self._started)}.log"
+        environment = {**os.environ, **self.settings, **environment, "PYTHONUNBUFFERED": "1"}
+        with log.open("wb") as file:
+            node = subprocess.Popen(command, env=environment, stdout=file, stderr=file, start_new_session=True)
+        self._started.append(node)
+        while b"Ray runtime started" not in log.read_bytes():
+            if node.poll() is not None:
+                raise ReelseekError(f"Ray did not start: {log.read_text()[-500:]}")
+            time.sleep(0.2)
+        return node
+
+    def close(self) -> None:
+        for node in reversed(self._started):
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(node.pid, signal.SIGKILL)
+            node.wait()
+
+
+@contextlib.contextmanager
+def one_node() -> Iterator[Nodes]:
+    with scratch_folder() as scratch, contextlib.closing(Nodes(scratch)) as nodes:
+        nodes.add()
+        yield nodes
+
+
 @contextlib.contextmanager
 def two_nodes() -> Iterator[tuple[str, subprocess.Popen[bytes], dict[str, str]]]:
-    """A head and a second node on loopback, sharing the cores: the address, that node, and a driver's settings."""
-    settings = PRIVATE_RAY | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
-    # Ray's loopback mode refuses a second node. Out of that mode it swaps 127.0.0.1 for a public address, but not .2.
-    del settings["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"]
-    port, nodes = free_port(), list[subprocess.Popen[bytes]]()
-    address, environment = f"127.0.0.2:{port}", {**os.environ, **settings}
-    ray = [sys.executable, "-m", "ray.scripts.scripts"]
-    shared = [
-        "start",
-        "--block",
-        "--node-ip-address=127.0.0.2",
-        f"--num-cpus={max(core_count() // 2, 1)}",
-        "--num-gpus=0",
-        f"--object-store-memory={100 << 20}",
-    ]
-    with scratch_folder() as scratch:
-        try:
-            for own in (
-                ["--head", f"--port={port}", "--include-dashboard=false", f"--temp-dir={scratch}"],
-                [f"--address={address}"],
-            ):
-                log = scratch / f"node{len(nodes)}.log"
-                with log.open("wb") as file:
-                    nodes.append(
-                        subprocess.Popen(
-                            [*ray, *shared, *own],
-                            env=environment | {"PYTHONUNBUFFERED": "1"},
-                            stdout=file,
-                            stderr=file,
-                            start_new_session=True,
-                        )
-                    )
-                while b"Ray runtime started" not in log.read_bytes():
-                    if nodes[-1].poll() is not None:
-                        raise ReelseekError(f"Ray did not start: {log.read_text()[-500:]}")
-                    time.sleep(0.2)
-            yield address, nodes[1], settings
-        finally:
-            for node in reversed(nodes):
-                with contextlib.suppress(ProcessLookupError):
-                    os.killpg(node.pid, signal.SIGKILL)
-                node.wait()
+    """The address, the second node, and a driver's settings."""
+    with one_node() as nodes:
+        yield nodes.address, nodes.add(), nodes.settings
 
 
 def extract_on_two_nodes(store: Path, videos: Path, feature: str, *, kill: bool) -> tuple[dict[str, Any], int]:

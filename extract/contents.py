@@ -1,7 +1,7 @@
 """Whether a file holds what a stored video held. Size and samples rule most out; only a whole checksum rules in."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 
@@ -41,11 +41,17 @@ class Contents:
     def __init__(self, checksums: Checksums) -> None:
         self.checksums = checksums
         self.fingerprint = cache(_fingerprint)
-        self._is_gone = cache(lambda path: bool(gone_among([path])))
+        self._is_gone: dict[str, bool] = {}
+
+    def look_for(self, paths: Collection[str]) -> None:
+        """Ask after many files at once, ahead of ``is_gone``."""
+        gone = gone_among(path for path in paths if path not in self._is_gone)
+        self._is_gone |= {path: path in gone for path in paths if path not in self._is_gone}
 
     def is_gone(self, video: Video) -> bool:
         """Whether it had a file, which is not there now."""
-        return self._is_gone(video.path)
+        self.look_for([video.path])
+        return self._is_gone[video.path]
 
     def checksum(self, file: Video) -> int:
         """0 if the file cannot be read."""

@@ -11,10 +11,9 @@ from reelseek.core.hardware import Hardware
 from reelseek.core.progress import task
 from reelseek.extract.extractors import Extractors
 from reelseek.extract.feature_settings import SUBTITLES, FeatureSettings, settle_features
-from reelseek.extract.found import Found
+from reelseek.extract.found import Share, Survey
 from reelseek.extract.outcome import Outcome
-from reelseek.extract.planning import Plan, Work, plan, plan_subtitles, withdraw_outdated
-from reelseek.store.library import open_claims
+from reelseek.extract.planning import Plan, plan, plan_subtitles, release_claims, withdraw_outdated
 from reelseek.store.store import Store
 
 if TYPE_CHECKING:
@@ -40,6 +39,11 @@ class ExtractOptions:
             raise ReelseekError(f"--shard I/N counts from 0 to N - 1, so {number}/{count} does not exist.")
 
     @property
+    def share(self) -> Share:
+        number, count = self.part
+        return Share(number, count)
+
+    @property
     def sampling(self) -> dict[str, object]:
         """The fields of ``Sampling`` that were given."""
         fields = {"fps": self.fps, "frames": self.frames, "exact": self.exact, "folder_fps": self.folder_fps}
@@ -54,47 +58,43 @@ class Extraction:
         self.features = settle_features(store, options.features, options.sampling)
         self._extractors: dict[tuple[str, ...], Extractors] = {}
 
-    def run(self, found: Sequence[Found], named: Collection[str] = ()) -> tuple[Outcome, Plan]:
+    def run(self, scan: Survey, named: Collection[str] = ()) -> tuple[Outcome, Plan]:
         """Extract what the store lacks of some files. Those ``named`` are taken even if they were removed."""
         names = [settings.name for settings in self.features]
-        planned = plan(self.store, found, names, named=named, retry=self.options.retry, part=self.options.part)
+        planned = plan(self.store, scan, names, named=named, retry=self.options.retry)
         outcome = Outcome(skipped=planned.skipped, moved=planned.moved)
-        if planned.work:
-            self._encode(planned.work, outcome)
-            with self.store.lock("planning"):
-                open_claims(self.store)  # Deletes this run's, which are now met.
+        if planned.due:
+            self._encode(planned, outcome)
+        release_claims(self.store, planned)
         withdraw_outdated(self.store, planned)
         if SUBTITLES.name not in names:
-            self._read_subtitles(found, planned, outcome)
+            self._read_subtitles(planned, outcome)
         return outcome, planned
 
-    def _read_subtitles(self, found: Sequence[Found], planned: Plan, outcome: Outcome) -> None:
+    def _read_subtitles(self, planned: Plan, outcome: Outcome) -> None:
         """It needs no model, so it is done here even if the rest ran on Ray."""
         store, name = self.store, SUBTITLES.name
         if name in store.all_names() and store.identity(name).encoder != str(SUBTITLES.spec):
             return  # The user has given the name to something else.
-        work = plan_subtitles(store, found, planned, name, retry=self.options.retry)
-        if work:
+        for work, counted in plan_subtitles(store, planned, name, retry=self.options.retry):
             from reelseek.extract.words.text_extractor import TextExtractor
 
-            counted = {item.video.id for item in planned.work}
-            outcome.skipped -= len({item.video.id for item in work} - counted)
+            outcome.skipped -= len(work) - len(counted)
             with task("Reading subtitles", len(work), "videos") as advance:
                 count = partial(outcome.count_text, name, counted)
                 TextExtractor(store, SUBTITLES, self.hardware).run(work, count, lambda share: advance(share, ""))
 
-    def _encode(self, work: Sequence[Work], outcome: Outcome) -> None:
-        needed = {name for item in work for name in item.features}
-        runner = self._runner([settings for settings in self.features if settings.name in needed])
+    def _encode(self, planned: Plan, outcome: Outcome) -> None:
+        runner = self._runner([settings for settings in self.features if settings.name in planned.lacking])
         started, rows_read = time.monotonic(), 0
-        with task("Extracting", len(work), "videos") as advance:
+        with task("Extracting", planned.due, "videos") as advance:
 
             def on_progress(share: float, rows: int) -> None:
                 nonlocal rows_read
                 rows_read += rows
                 advance(share, f"{rows_read / (time.monotonic() - started):,.0f} frames/s" if rows_read else "")
 
-            outcome.absorb(runner.run(work, on_progress))
+            outcome.absorb(runner.run_all(planned.work, planned.due, on_progress))
         outcome.seconds = time.monotonic() - started
 
     def _runner(self, features: Sequence[FeatureSettings]) -> "Cluster | Extractors":

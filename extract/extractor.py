@@ -68,15 +68,16 @@ class Extractor:
 
     def run(self, work: Sequence[Work], on_progress: OnProgress = lambda share, rows: None) -> Outcome:
         with Lanes(self.encoders) as lanes:
-            return _Run(self, lanes, on_progress).through(work)
+            return _Run(self, lanes, on_progress, work[-1].planned_at if work else None).through(work)
 
 
 class _Run:
-    def __init__(self, extractor: Extractor, lanes: Lanes, on_progress: OnProgress) -> None:
+    def __init__(self, extractor: Extractor, lanes: Lanes, on_progress: OnProgress, planned_at: int | None) -> None:
         self._shortcuts = extractor.shortcuts
-        self._features = {name: extractor.store.feature(name) for name in extractor.requests}
+        self._features = {name: extractor.store.empty_feature(name) for name in extractor.requests}
         self._writers = {
-            name: ShardWriter(feature, made_by=extractor.identities[name]) for name, feature in self._features.items()
+            name: ShardWriter.unopened(extractor.store, name, made_by, planned_at)
+            for name, made_by in extractor.identities.items()
         }
         self._pipeline = Pipeline(lanes, extractor.requests, self._store, on_progress)
         self._spent_saves: list[Path] = []

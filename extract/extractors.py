@@ -1,11 +1,12 @@
 """Every feature of a run on one machine: the vectors in one pass over the videos, and then each kind of text."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from reelseek.core.hardware import Hardware
+from reelseek.core.spool import batches
 from reelseek.extract.feature_settings import FeatureSettings
 from reelseek.extract.outcome import Outcome
 from reelseek.extract.planning import Work
@@ -14,6 +15,8 @@ from reelseek.store.store import Store
 if TYPE_CHECKING:
     from reelseek.extract.extractor import Extractor
     from reelseek.extract.words.text_extractor import TextExtractor
+
+_MOST_VIDEOS_A_PASS = 50_000
 
 
 class Extractors:
@@ -32,6 +35,13 @@ class Extractors:
 
             self._vectors = extractor.Extractor(store, vectors, hardware)
         self._vector_names = {settings.name for settings in vectors}
+
+    def run_all(self, work: Iterable[Work], count: int, on_progress: Callable[[float, int], None]) -> Outcome:
+        """As ``Cluster`` does it, holding only a part of the work in memory."""
+        outcome = Outcome()
+        for part in batches(work, _MOST_VIDEOS_A_PASS):
+            outcome.absorb(self.run(part, on_progress))
+        return outcome
 
     def run(
         self, work: Sequence[Work], on_progress: Callable[[float, int], None] = lambda share, rows: None

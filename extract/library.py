@@ -13,15 +13,15 @@ from reelseek.core.hardware import Hardware
 from reelseek.core.places import accept_named, gone_among, is_remote, real_path
 from reelseek.core.s3 import Unreachable
 from reelseek.extract.extraction import Extraction, ExtractOptions
-from reelseek.extract.found import Survey
+from reelseek.extract.found import EVERYTHING, Share, Survey
 from reelseek.extract.outcome import Outcome
+from reelseek.extract.planning import unseen_videos
 from reelseek.extract.sources import survey
 from reelseek.store.compaction import tidy
 from reelseek.store.library import (
     absolute_source,
     change_sources,
     count_by_reason,
-    lies_in,
     read_sources,
     record_missing_objects,
     record_passed_over,
@@ -70,14 +70,14 @@ class Sources:
         give_consent(_CONSENT + path for path in self.paths)
         change_sources(store, add=self.paths)
 
-    def scan(self) -> Survey:
+    def scan(self, share: Share = EVERYTHING) -> Survey:
         """A remembered source may be on an unplugged disk. A bucket that gives no listing is an error."""
-        return survey(self.paths, lenient=self.are_remembered)
+        return survey(self.paths, lenient=self.are_remembered, share=share)
 
 
 def extract(open_store: Callable[[], Store], sources: Sources, options: ExtractOptions, hardware: Hardware) -> Outcome:
     """``open_store`` is called only once the sources have been read, so that a typing error makes no store."""
-    scan = sources.scan()
+    scan = sources.scan(options.share)
     if not sources.are_remembered:
         scan.require_videos(sources.paths)
     extraction = Extraction(open_store(), options, hardware)
@@ -88,20 +88,19 @@ def extract(open_store: Callable[[], Store], sources: Sources, options: ExtractO
 def update(extraction: Extraction, sources: Sources, scan: Survey) -> Outcome:
     """Extract what a scan of the sources found, and report the files that have gone from them."""
     store, real = extraction.store, {real_path(path) for path in sources.paths}
-    outcome, planned = extraction.run(scan.found, named=() if sources.are_remembered else real)
-    found = {file.path for file in scan.found}
-    expected = planned.unseen
-    if not sources.are_remembered:
-        expected = [video for video in expected if video.path in found or lies_in(video.path, real)]
-    gone = _gone(video.path for video in expected)
-    record_missing_objects(store, gone=gone, found=found)
-    outcome.missing_videos = sorted(video.id for video in expected if video.path in gone)
+    outcome, planned = extraction.run(scan, named=() if sources.are_remembered else real)
+    missing = list(planned.dangling)
+    for videos in unseen_videos(store, scan, None if sources.are_remembered else real):
+        gone = _gone(video.path for video in videos)
+        missing += [video for video in videos if video.path in gone]
+    record_missing_objects(store, gone=[video.path for video in missing], found=scan)
+    outcome.missing_videos = sorted(video.id for video in missing)
     outcome.missing = len(outcome.missing_videos)
     passed_over = [*scan.passed_over, *planned.passed_over]
     outcome.passed_over = count_by_reason(passed_over)
-    record_passed_over(store, sources.paths, passed_over)
+    record_passed_over(store, sources.paths, passed_over, scan.share.has)
     # The other shares of a job array may have shards mapped over NFS, where deleting one would crash them.
-    if extraction.options.part[1] == 1:
+    if scan.share.parts == 1:
         tidy(store)
     return outcome
 

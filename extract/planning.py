@@ -1,117 +1,232 @@
-"""What an extraction has to do, once every vector that still fits a file has been kept."""
+"""What an extraction has to do, once every vector that still fits a file has been kept.
 
-import itertools
+Files are planned a batch at a time, against only the stored videos that bear on them. So memory does not grow with
+the names in a store, and the lock that runs share is held briefly, for a run's own files alone.
+"""
+
 import os
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
 
-from reelseek.core.files import hash64
+from reelseek.core.arrays import Array, distinct, slices
 from reelseek.core.progress import task
-from reelseek.extract.contents import Contents, Twins, is_described, same_content, same_stamp
-from reelseek.extract.found import Found
-from reelseek.extract.ids import Identified, identify
-from reelseek.extract.words.subtitle_files import SubtitleFile, stamp_of
-from reelseek.store.feature import Feature
-from reelseek.store.library import PassedOver, read_checksums, write_checksums
+from reelseek.core.spool import Spool, batches
+from reelseek.extract.contents import Contents, Twins, same_content
+from reelseek.extract.found import Found, Survey, path_keys, stored_path_keys
+from reelseek.extract.holdings import Holdings
+from reelseek.extract.ids import Identifier
+from reelseek.extract.nearby import Nearby, StoredFiles, held_in
+from reelseek.extract.words.subtitle_files import SubtitleFile
+from reelseek.store.claims import has_claims, open_claims
+from reelseek.store.feature import keys_of
+from reelseek.store.library import PassedOver, lies_in, read_checksums, write_checksums
 from reelseek.store.removals import Removal, record_removals
-from reelseek.store.shard import Entry, Status, Video, tombstone
+from reelseek.store.shard import Video, tombstone
 from reelseek.store.store import Store
 from reelseek.store.writer import ShardWriter
+
+BATCH_FILES = 20_000
 
 
 @dataclass(frozen=True, slots=True)
 class Work:
-    """A video, and the features that it lacks."""
+    """A video, and the features that it lacks.
+
+    Attributes:
+        planned_at: The store's last revision when this was planned. With it, writing needs no look at the store.
+    """
 
     video: Video
     features: tuple[str, ...]
     subtitle_files: tuple[SubtitleFile, ...] = ()
+    planned_at: int | None = None
 
 
-@dataclass(frozen=True)
+_Planned = tuple[str, str, int, int, tuple[str, ...], tuple[SubtitleFile, ...], int]
+"""The fields of ``Work`` and its video, which are several times quicker to set aside than they are."""
+
+
+@dataclass
 class Plan:
     """What to extract, and what was found not to need it.
 
     Attributes:
-        unseen: The stored videos that the scan did not find.
+        due: How many videos lack something.
+        lacking: The features that some video lacks.
         outdated: By feature, the videos whose files may have changed but that this run does not redo.
-        videos: All that are this run's to look after.
+        dangling: Stored videos that were found as links to nothing, as to an unplugged disk.
     """
 
-    work: list[Work]
-    skipped: int
-    moved: int
+    due: int = 0
+    skipped: int = 0
+    moved: int = 0
+    lacking: set[str] = field(default_factory=set)
+    has_subtitle_files: bool = False
     passed_over: list[PassedOver] = field(default_factory=list)
-    unseen: list[Video] = field(default_factory=list)
     outdated: dict[str, list[Video]] = field(default_factory=dict)
-    videos: list[Video] = field(default_factory=list)
+    dangling: list[Video] = field(default_factory=list)
+    rows: Spool[_Planned] = field(default_factory=Spool)
+
+    @property
+    def videos(self) -> Iterator[Work]:
+        """All that are this run's to look after."""
+        return map(_as_work, self.rows)
+
+    @property
+    def work(self) -> Iterator[Work]:
+        return (item for item in self.videos if item.features)
+
+
+def _as_work(row: _Planned) -> Work:
+    video_id, path, size, mtime_ns, features, subtitle_files, revision = row
+    return Work(Video(video_id, path, size, mtime_ns), features, subtitle_files, revision)
 
 
 def plan(
-    store: Store,
-    found: Sequence[Found],
-    features: Sequence[str],
-    *,
-    named: Collection[str] = (),
-    retry: bool = False,
-    part: tuple[int, int] = (0, 1),
+    store: Store, scan: Survey, features: Sequence[str], *, named: Collection[str] = (), retry: bool = False
 ) -> Plan:
     """Also records, in every feature, the files that were moved, copied or touched.
 
     Args:
         named: The paths that the user gave one by one. These are taken even if they were removed.
         retry: Redo failed and partial videos though their files have not changed.
-        part: ``(i, n)`` keeps the i-th of n disjoint shares of the videos.
     """
-    with store.lock("planning"):
-        contents = Contents(read_checksums(store))
-        scan = identify(store, found, named, contents)
-        holdings = {feature.name: _Holdings(feature, contents) for feature in store.all_features()}
-        record_removals(store, {old: Removal(renamed_to=new) for old, new in scan.renamed.items()})
-        for held in holdings.values():
-            held.keep_what_fits(scan)
-        write_checksums(store, contents.checksums, {video.path for video in scan.videos})
-    # A link to an unplugged disk is found, but is no more to be read than a file that is not.
-    videos = [video for video in scan.videos if not (video.is_unread and video.id in scan.stored and video.is_gone)]
-    seen = {video.id for video in videos} | scan.renamed.keys()
-    unseen = [video for video in scan.stored.values() if video.id not in seen]
-    if part[1] > 1:
-        videos = [video for video in videos if hash64(os.fsencode(video.path)) % part[1] == part[0]]
-    work, subtitle_files = [], _subtitle_files(found)
-    for video in videos:
-        files = subtitle_files.get(video.path, ())
-        lacking = [name for name in features if name not in holdings or holdings[name].lacks(video, files, retry)]
-        if lacking:
-            work.append(Work(video, tuple(lacking), files))
-    moved = set().union(*(held.moved for held in holdings.values())) & {video.id for video in videos}
-    outdated = {name: held.outdated(videos) for name, held in holdings.items() if name not in features}
-    return Plan(work, len(videos) - len(work), len(moved), scan.passed_over, unseen, outdated, videos)
+    planner = _Planner(store, scan, features, named, retry)
+    with task("Planning", len(scan) if len(scan) > BATCH_FILES else 0, "files") as advance:
+        for files in batches(scan, BATCH_FILES):
+            planner.add(files)
+            advance(len(files), "")
+    return planner.plan
 
 
-def _subtitle_files(found: Sequence[Found]) -> dict[str, tuple[SubtitleFile, ...]]:
-    return {file.path: file.subtitle_files for file in found if file.subtitle_files}
+class _Planner:
+    def __init__(
+        self, store: Store, scan: Survey, features: Sequence[str], named: Collection[str], retry: bool
+    ) -> None:
+        self._store, self._scan, self._features, self._named, self._retry = store, scan, features, named, retry
+        self._index, self.plan = StoredFiles(), Plan()
+
+    def add(self, files: Sequence[Found]) -> None:
+        store, contents = self._store, Contents(read_checksums(self._store))
+        nearby = Nearby(store.all_features())
+        self._compare(nearby.load_around(files, self._index, contents), nearby, contents)
+        with store.lock("planning"):
+            if store.all_features() != nearby.features:
+                nearby = Nearby(store.all_features())
+                nearby.load_around(files, self._index, contents)
+            with open_claims(store) as claims:
+                batch = Identifier(store, self._scan, self._named, nearby, contents, claims).run(files)
+            holdings = {each.name: Holdings(each, nearby.held[each.name], contents) for each in nearby.features}
+            record_removals(store, {old: Removal(renamed_to=new) for old, new in batch.renamed.items()})
+            for held in holdings.values():
+                held.keep_what_fits(batch)
+            write_checksums(store, read_checksums(store) | contents.checksums, {video.path for video in batch.videos})
+            revision = max((feature.last_revision for feature in store.all_features()), default=0)
+        self.plan.passed_over += batch.passed_over
+        videos: list[Video] = []
+        for video in batch.videos:
+            is_dangling = video.is_unread and video.id in nearby.videos and video.is_gone
+            (self.plan.dangling if is_dangling else videos).append(video)
+        self._note_what_lacks(videos, {file.path: file.subtitle_files for file in files}, holdings, revision)
+
+    def _compare(self, files: Sequence[Found], nearby: Nearby, contents: Contents) -> None:
+        """Do ahead of the lock what is slow: reading files that may be copies, and asking after their originals."""
+        twins = Twins(nearby.videos.values() if files else (), contents)
+        videos = [Video("", file.path, file.size, file.mtime_ns) for file in files]
+        pairs = [(video, twins.alike(video)[0]) for video in videos if twins.alike(video)]
+        contents.look_for({twin.path for _, twin in pairs})
+        with task("Comparing", len(pairs), "files") as advance:
+            for video, twin in pairs:
+                contents.holds(video, twin)
+                advance(1, "")
+
+    def _note_what_lacks(
+        self,
+        videos: Sequence[Video],
+        subtitle_files: dict[str, tuple[SubtitleFile, ...]],
+        holdings: dict[str, Holdings],
+        revision: int,
+    ) -> None:
+        plan = self.plan
+        for video in videos:
+            files = subtitle_files[video.path]
+            lacking = tuple(
+                name
+                for name in self._features
+                if name not in holdings or holdings[name].lacks(video, files, self._retry)
+            )
+            plan.rows.append((video.id, video.path, video.size, video.mtime_ns, lacking, files, revision))
+            if lacking:
+                plan.due += 1
+                plan.lacking.update(lacking)
+        plan.skipped = len(plan.rows) - plan.due
+        plan.has_subtitle_files |= any(subtitle_files.values())
+        plan.moved += len(set().union(*(held.moved for held in holdings.values())))
+        for name in holdings.keys() - set(self._features):
+            plan.outdated.setdefault(name, []).extend(holdings[name].outdated(videos))
 
 
-def plan_subtitles(store: Store, found: Sequence[Found], planned: Plan, name: str, *, retry: bool) -> list[Work]:
-    """The videos whose subtitles are new or changed. The other features, once extracted, tell which files hold any."""
-    features, subtitle_files = store.all_features(), _subtitle_files(found)
-    held = next((_Holdings(feature, Contents({})) for feature in features if feature.name == name), None)
-    with_tracks = {
-        each for feature in features for each in feature.ids(np.flatnonzero(feature.column("has_text_tracks")))
-    }
-    work = []
-    for video in planned.videos if held or with_tracks or subtitle_files else ():
-        files = subtitle_files.get(video.path, ())
-        # Subtitles that were imported rest on no file, and are not replaced unasked.
-        if held and held.has(video.id):
-            is_due = held.rests_on_subtitles(video.id) and held.lacks(video, files, retry)
-        else:
-            is_due = (files or video.id in with_tracks) and any(feature.has_vectors(video.id) for feature in features)
-        if is_due:
-            work.append(Work(video, (name,), files))
-    return work
+def release_claims(store: Store, planned: Plan) -> None:
+    """Once all that was planned is stored."""
+    for batch in batches(planned.videos if has_claims(store) else (), BATCH_FILES):
+        with store.lock("planning"), open_claims(store) as claims:
+            claims.release(item.video.path for item in batch)
+
+
+def plan_subtitles(store: Store, planned: Plan, name: str, *, retry: bool) -> Iterator[tuple[list[Work], set[str]]]:
+    """In batches, the videos whose subtitles are new or changed, and which of those had other work too.
+
+    The other features, once extracted, tell which files hold any.
+    """
+    features = store.all_features()
+    feature = next((each for each in features if each.name == name), None)
+    any_tracks = any(shard.column("has_text_tracks").any() for each in features for shard in each.shards)
+    if feature is None and not any_tracks and not planned.has_subtitle_files:
+        return
+    for batch in batches(planned.videos, BATCH_FILES):
+        keys = keys_of([item.video.id for item in batch])
+        held = None if feature is None else Holdings(feature, held_in(feature, keys), Contents({}))
+        has_rows, has_tracks = np.zeros(len(keys), bool), np.zeros(len(keys), bool)
+        for each in features:
+            positions = each.find(keys)
+            has_rows |= positions >= 0
+            has_tracks[positions >= 0] |= each.column("has_text_tracks", positions[positions >= 0]).astype(bool)
+        due = []
+        for number, item in enumerate(batch):
+            video, files = item.video, item.subtitle_files
+            # Subtitles that were imported rest on no file, and are not replaced unasked.
+            if held and held.has(video.id):
+                is_due = held.rests_on_subtitles(video.id) and held.lacks(video, files, retry)
+            else:
+                is_due = bool(has_rows[number] and (files or has_tracks[number]))
+            if is_due:
+                due.append(item)
+        if due:
+            work = [Work(item.video, (name,), item.subtitle_files) for item in due]
+            yield work, {item.video.id for item in due if item.features}
+
+
+def unseen_videos(store: Store, scan: Survey, below: Collection[str] | None) -> Iterator[list[Video]]:
+    """In batches, the stored videos of a scan's share that it did not find: all, or those below some sources."""
+    start = os.fsencode(os.path.commonprefix(list(below or ())))  # noqa: RUF071 - only a first sieve
+
+    def is_unseen(paths: Array) -> Array:
+        passing = np.strings.startswith(paths, start) & (paths != b"")
+        passing[passing] = ~scan.has_keys(stored_path_keys(paths[passing]))
+        return passing
+
+    features = store.all_features()
+    unseen = (shard.videos["key"][is_unseen(shard.videos["path"])] for each in features for shard in each.shards)
+    keys = distinct(np.concatenate([np.empty(0, np.uint64), *unseen]))
+    for part in slices(len(keys), BATCH_FILES):
+        nearby = Nearby(features)
+        nearby.load(keys[part])
+        videos = [video for video in nearby.videos.values() if video.path and scan.share.has(video.path)]
+        videos = [video for video in videos if below is None or lies_in(video.path, below)]
+        yield list(compress(videos, ~scan.has_keys(path_keys(video.path for video in videos))))
 
 
 def withdraw_outdated(store: Store, planned: Plan) -> None:
@@ -128,85 +243,3 @@ def withdraw_outdated(store: Store, planned: Plan) -> None:
 
 def _supersedes(new: Video, old: Video) -> bool:
     return bool(new.fingerprint) and not new.is_unread and not same_content(new, old)
-
-
-class _Holdings:
-    """The files that one feature has seen."""
-
-    def __init__(self, feature: Feature, contents: Contents) -> None:
-        self._feature, self._contents = feature, contents
-        self._videos = {video.id: video for video in feature.videos()}
-        self._troubled = set(feature.ids(np.flatnonzero(feature.statuses != Status.DONE)))
-        self._adopted: dict[str, Status] = {}
-        self.moved: set[str] = set()
-        stamps = feature.column("subtitles_stamp").tolist() if feature.identity.is_text else []
-        self._subtitles_stamps = dict(zip(self._videos, stamps, strict=False))
-
-    def has(self, video_id: str) -> bool:
-        return video_id in self._videos
-
-    def rests_on_subtitles(self, video_id: str) -> bool:
-        return bool(self._subtitles_stamps.get(video_id))
-
-    def lacks(self, video: Video, subtitle_files: Sequence[SubtitleFile], retry: bool) -> bool:
-        if self.rests_on_subtitles(video.id) and self._subtitles_stamps[video.id] != stamp_of(subtitle_files):
-            return True
-        return not self.is_current(video, retry)
-
-    def is_current(self, video: Video, retry: bool = False) -> bool:
-        if video.id in self._adopted:
-            return not retry or self._adopted[video.id] == Status.DONE
-        held = self._videos.get(video.id)
-        if held is None or held.is_unread or (retry and video.id in self._troubled):
-            return False
-        return same_stamp(held, video)
-
-    def outdated(self, videos: Sequence[Video]) -> list[Video]:
-        held = (self._videos.get(video.id) for video in videos if not self.is_current(video))
-        return [video for video in held if video and video.fingerprint]
-
-    def keep_what_fits(self, scan: Identified) -> None:
-        """Give each file the rows that were made from the same content, under whatever name."""
-        former_id = {new: old for old, new in scan.renamed.items()}
-        files = [video for video in scan.videos if not self.is_current(video) or self._is_undescribed(video.id)]
-        twins = Twins(self._videos.values() if files else (), self._contents)
-        with ShardWriter(self._feature) as writer, task("Comparing", len(files), "files") as advance:
-            for file in files:
-                entry = self._entry_that_fits(file, former_id.get(file.id, ""), twins)
-                if entry:
-                    self._adopt(entry, file, former_id, writer)
-                advance(1, "")
-            # The rows are safe under their new ids before the old ones go.
-            writer.commit()
-            for old in scan.renamed.keys() & self._videos.keys():
-                writer.add(tombstone(old))
-
-    def _is_undescribed(self, video_id: str) -> bool:
-        held = self._videos[video_id]
-        return bool(held.fingerprint) and not is_described(held)
-
-    def _entry_that_fits(self, file: Video, former_id: str, twins: Twins) -> Entry | None:
-        own = [self._videos[each] for each in (file.id, former_id) if each in self._videos]
-        # A partial or failed video follows a move, but is tried again if its file was written to.
-        own = [
-            each for each in own if each.id not in self._troubled or each.path != file.path or same_stamp(each, file)
-        ]
-        others = (each for each in twins.alike(file) if each.id not in self._troubled)
-        for held in itertools.chain(own, others):
-            entry = self._feature.intact_entry(held.id) if self._contents.holds(file, held) else None
-            if entry:
-                return entry
-        return None
-
-    def _adopt(self, entry: Entry, file: Video, former_id: dict[str, str], writer: ShardWriter) -> None:
-        video = self._contents.described(file, entry.video)
-        if video == entry.video:
-            return
-        if self._feature.has(file.id):
-            writer.amend(replace(entry, video=video))
-        else:
-            writer.add(replace(entry, video=video))
-        if entry.video.id in (file.id, former_id.get(file.id)) and entry.video.path != file.path:
-            self.moved.add(file.id)
-        self._adopted[file.id] = entry.status
-        self._subtitles_stamps[file.id] = entry.subtitles_stamp

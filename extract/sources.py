@@ -3,9 +3,10 @@
 import os
 import stat
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import chain
 from pathlib import Path
 
 from reelseek.core.errors import ReelseekError
@@ -16,7 +17,7 @@ from reelseek.core.places import File, accept_named, is_folder, is_remote, real_
 from reelseek.extract import frame_folders
 from reelseek.extract.bucket_scan import scan_bucket
 from reelseek.extract.file_kinds import Reason, head_of, is_animation, why_not_a_video, why_not_enter
-from reelseek.extract.found import Found, Survey, without_proxies
+from reelseek.extract.found import EVERYTHING, Found, Share, Survey, without_proxies
 from reelseek.extract.frame_folders import frame_files, frame_names, is_image
 from reelseek.extract.path_lists import LIST_SUFFIXES, listed_videos
 from reelseek.extract.words.subtitle_files import SubtitleFile, is_subtitle_name, subtitles_among
@@ -28,42 +29,46 @@ _FOLDERS_SAMPLED = 5
 _Subtitles = dict[str, tuple[SubtitleFile, ...]]
 
 
-def survey(sources: Sequence[PathLike], *, lenient: bool = False) -> Survey:
+def survey(sources: Sequence[PathLike], *, lenient: bool = False, share: Share = EVERYTHING) -> Survey:
     """Every video in some files, folders, lists of paths and buckets, once each however many links lead to it.
 
     With ``lenient``, a source may be gone, as on an unplugged disk, and so may the paths in a list.
     """
-    found: dict[str, Found] = {}
-    passed_over: dict[PassedOver, None] = {}
+    passed_over: list[PassedOver] = []
     subtitles_in = cache(_subtitles_in)
-    for source in sources:
-        scan = _in_bucket(str(source), lenient) if is_remote(source) else _on_disk(source, lenient, subtitles_in)
-        for video in scan.found:
-            found.setdefault(video.path, video)
-        passed_over |= dict.fromkeys(scan.passed_over)
-    return Survey(list(found.values()), [each for each in passed_over if each.path not in found])
+
+    def videos_in(source: PathLike) -> Iterator[Found]:
+        if is_remote(source):
+            yield from _in_bucket(str(source), lenient, passed_over)
+            return
+        named, objects = _named_by(Path(source).expanduser(), lenient)
+        yield from objects
+        scan = _Scan(passed_over, share)
+        for name, path in named:
+            yield from scan.videos_at(
+                name, str(path.resolve()), subtitles_in(path.absolute().parent).get(path.name, ())
+            )
+
+    return Survey(chain.from_iterable(map(videos_in, sources)), passed_over, share)
 
 
-def _in_bucket(source: str, lenient: bool) -> Survey:
+def _in_bucket(source: str, lenient: bool, passed_over: list[PassedOver]) -> Iterable[Found]:
     accept_named(source)
-    scan = scan_bucket(real_path(source))
-    if scan is None and not lenient:
+    videos = scan_bucket(real_path(source), passed_over)
+    if videos is None and not lenient:
         raise ReelseekError(f"No such object or prefix: '{without_query(source)}'.")
-    return scan or Survey()
+    return videos or ()
 
 
-def _on_disk(given: PathLike, lenient: bool, subtitles_in: Callable[[Path], _Subtitles]) -> Survey:
-    source, scan = Path(given).expanduser(), _Scan()
+def _named_by(source: Path, lenient: bool) -> tuple[list[tuple[str, Path]], list[Found]]:
+    """The names and paths that a source on disk stands for, and any objects that it lists."""
     if not source.exists():
         if lenient:
-            return Survey()
+            return [], []
         raise ReelseekError(f"No such file or folder: '{source}'.")
-    named = [("" if source.is_dir() else source.name, source)]
     if not source.is_dir() and suffix_of(source.name) in LIST_SUFFIXES:
-        named, scan.found = listed_videos(source, lenient)
-    for name, path in named:
-        scan.add(name, str(path.resolve()), subtitles_in(path.absolute().parent).get(path.name, ()))
-    return Survey(scan.found, scan.passed_over)
+        return listed_videos(source, lenient)
+    return [("" if source.is_dir() else source.name, source)], []
 
 
 def _subtitles_in(folder: Path) -> _Subtitles:
@@ -80,7 +85,7 @@ def find_videos(sources: Sequence[PathLike]) -> list[Found]:
     """The videos of a ``survey``, of which there must be some."""
     surveyed = survey(sources)
     surveyed.require_videos(sources)
-    return surveyed.found
+    return list(surveyed)
 
 
 def content_fingerprint(path: File) -> int:
@@ -127,25 +132,32 @@ class _Images:
 class _Scan:
     """One source's walk. What the user named is always taken; what lies below it must earn its place."""
 
-    def __init__(self) -> None:
-        self.found: list[Found] = []
-        self.passed_over: list[PassedOver] = []
+    def __init__(self, passed_over: list[PassedOver], share: Share) -> None:
+        self.passed_over, self._share = passed_over, share
         self._visited: set[str] = set()
+        self._count = 0
 
-    def add(self, name: str, path: str, subtitle_files: tuple[SubtitleFile, ...]) -> None:
-        if not Path(path).is_dir():
-            self.found.append(_stamped(name, path).with_subtitles(subtitle_files))
-            return
-        start = len(self.found)
-        images = self._walk(path, f"{name}/" if name else "")
-        if images and len(self.found) == start:
-            self._take_frames(images)
+    def videos_at(self, name: str, path: str, subtitle_files: tuple[SubtitleFile, ...]) -> Iterator[Found]:
+        if Path(path).is_dir():
+            yield from without_proxies(self._below(path, f"{name}/" if name else ""), self.passed_over)
+        else:
+            yield self._file(name, path).with_subtitles(subtitle_files)
+
+    def _file(self, name: str, path: str) -> Found:
+        """Of another share's file only the path is needed, which spares a shared disk the question."""
+        self._count += 1
+        return _stamped(name, path) if self._share.has(path) else Found(name, path, 0, 0)
+
+    def _below(self, folder: str, prefix: str) -> Iterator[Found]:
+        before = self._count
+        images = yield from self._walk(folder, prefix)
+        if images and self._count == before:
+            yield self._frames(images)
         elif images:
-            self._judge([images])
-        self.found[start:] = without_proxies(self.found[start:], self.passed_over)
+            yield from self._judge([images])
 
-    def _walk(self, folder: str, prefix: str) -> _Images | None:
-        """Take the videos below a folder. Its own numbered images are left for the caller to judge."""
+    def _walk(self, folder: str, prefix: str) -> Generator[Found, None, _Images | None]:
+        """The videos below a folder. Its own numbered images are returned, for the caller to judge."""
         if folder in self._visited:
             return None
         self._visited.add(folder)
@@ -153,16 +165,36 @@ class _Scan:
             # Links go last, so that a video is named by its real place where it has one.
             items = sorted(os.scandir(folder), key=lambda item: (item.is_symlink(), item.name))
         except OSError:
-            self.found.append(Found(prefix.rstrip("/") or Path(folder).name, folder, -1, 0))
+            self._count += 1
+            yield Found(prefix.rstrip("/") or Path(folder).name, folder, -1, 0)
             return None
-        image_paths, others, below, videos = {}, [], [], {}
+        taken, image_paths, others = self._sort_out(items)
+        videos = [name for name, _, is_subfolder in taken if not is_subfolder]
+        subtitle_files, below = subtitles_among(videos, others), []
+        for name, path, is_subfolder in taken:
+            if not is_subfolder:
+                yield self._file(prefix + name, path).with_subtitles(subtitle_files.get(name, ()))
+            elif images := (yield from self._walk(path, f"{prefix}{name}/")):
+                below.append(images)
+        used = {file.path for files in subtitle_files.values() for file in files}
+        self._pass_over_files(folder, [path for path in others if path not in used], Reason.OTHER)
+        yield from self._judge(below)
+        images = _Images(folder, prefix, image_paths, [] if videos else frame_names(list(image_paths)))
+        if images.frames and not is_animation(image_paths[images.frames[0]]):
+            return images
+        yield from self._animations(images)
+        return None
+
+    def _sort_out(self, items: list[os.DirEntry[str]]) -> tuple[list[tuple[str, str, bool]], dict[str, str], list[str]]:
+        """The videos and folders to take, each with whether it is a folder; the images by name; and other files."""
+        taken, image_paths, others = [], {}, []
         for item in items:
             path = os.path.realpath(item.path) if item.is_symlink() else item.path
             if os.path.isdir(path) if item.is_symlink() else item.is_dir():  # noqa: PTH112
                 if reason := why_not_enter(item.name):
                     self._pass_over_folder(path, reason)
-                elif images := self._walk(path, f"{prefix}{item.name}/"):
-                    below.append(images)
+                else:
+                    taken.append((item.name, path, True))
             elif item.name[0] == ".":
                 if suffix_of(item.name) in VIDEO_SUFFIXES:
                     self.passed_over.append(PassedOver(item.path, Reason.HIDDEN.value))
@@ -173,32 +205,17 @@ class _Scan:
             elif reason:
                 self.passed_over.append(PassedOver(item.path, reason.value))
             else:
-                videos[item.name] = len(self.found)
-                self.found.append(_stamped(prefix + item.name, path))
-        self._pass_over_files(folder, self._take_subtitles(videos, others), Reason.OTHER)
-        self._judge(below)
-        images = _Images(folder, prefix, image_paths, [] if videos else frame_names(list(image_paths)))
-        if images.frames and not is_animation(image_paths[images.frames[0]]):
-            return images
-        self._take_animations(images)
-        return None
+                taken.append((item.name, path, False))
+        return taken, image_paths, others
 
-    def _take_subtitles(self, videos: dict[str, int], others: Sequence[str]) -> list[str]:
-        """Give a folder's videos, whose places in ``found`` are given by name, their subtitles. Returns the rest."""
-        taken = set[str]()
-        for name, files in subtitles_among(videos, others).items():
-            self.found[videos[name]] = self.found[videos[name]].with_subtitles(files)
-            taken.update(file.path for file in files)
-        return [path for path in others if path not in taken]
-
-    def _judge(self, siblings: Sequence[_Images]) -> None:
+    def _judge(self, siblings: Sequence[_Images]) -> Iterator[Found]:
         """Take the folders that clearly hold frames. In a data set, a sample speaks for all that are named alike."""
         alike: dict[str, list[_Images]] = defaultdict(list)
         for images in siblings:
             if frame_folders.named_like_pictures(images.frames):
-                self._take_animations(images)
+                yield from self._animations(images)
             elif frame_folders.named_like_frames(images.prefix + images.frames[0]):
-                self._take_frames(images)
+                yield self._frames(images)
             else:
                 alike[frame_folders.pattern_of(images.frames[0])].append(images)
         for group in alike.values():
@@ -207,20 +224,21 @@ class _Scan:
             is_data_set = len([images for images in sample if images.look_like_frames()]) > _FOLDERS_SAMPLED / 2
             for images in group:
                 if is_data_set or images.look_like_frames():
-                    self._take_frames(images)
+                    yield self._frames(images)
                 else:
-                    self._take_animations(images)
+                    yield from self._animations(images)
 
-    def _take_frames(self, images: _Images) -> None:
+    def _frames(self, images: _Images) -> Found:
+        self._count += 1
         stamps = [_stamped(name, f"{images.folder}/{name}") for name in images.frames]
         size, mtime_ns = sum(stamp.size for stamp in stamps), max(stamp.mtime_ns for stamp in stamps)
-        self.found.append(Found(images.prefix.rstrip("/") or Path(images.folder).name, images.folder, size, mtime_ns))
+        return Found(images.prefix.rstrip("/") or Path(images.folder).name, images.folder, size, mtime_ns)
 
-    def _take_animations(self, images: _Images) -> None:
+    def _animations(self, images: _Images) -> Iterator[Found]:
         stills = []
         for name, path in images.paths.items():
             if is_animation(path):
-                self.found.append(_stamped(images.prefix + name, path))
+                yield self._file(images.prefix + name, path)
             else:
                 stills.append(path)
         self._pass_over_files(images.folder, stills, Reason.PICTURE)

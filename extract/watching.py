@@ -11,7 +11,7 @@ from reelseek.core.hardware import Hardware
 from reelseek.core.places import is_remote
 from reelseek.core.s3 import Unreachable
 from reelseek.extract.extraction import Extraction, ExtractOptions
-from reelseek.extract.found import Found
+from reelseek.extract.found import Found, Survey
 from reelseek.extract.library import Sources, update
 from reelseek.extract.outcome import Outcome
 from reelseek.store.store import Store
@@ -50,16 +50,16 @@ def _updates(extraction: Extraction, sources: Sources, stop: Event) -> Iterator[
             except Unreachable as error:
                 _will_try_again(error)
                 continue
-            first_seen = {file: first_seen.get(file, now) for file in scan.found}
+            first_seen = {file: first_seen.get(file, now) for file in scan}
             # An object appears only once it is whole.
-            settled = [file for file in scan.found if is_remote(file.path) or now - first_seen[file] >= SETTLE_SECONDS]
-            waiting = len(settled) < len(scan.found)
+            settled = [file for file in scan if is_remote(file.path) or now - first_seen[file] >= SETTLE_SECONDS]
+            waiting = len(settled) < len(scan)
             has_new_files = not set(settled) <= (updated_with or set())
             # While files are settling, one that has gone may only have been renamed.
             if set(settled) == updated_with or (waiting and not has_new_files):
                 continue
             try:
-                outcome = update(extraction, sources, replace(scan, found=settled))
+                outcome = update(extraction, sources, Survey(settled, scan.passed_over))
             except Unreachable as error:
                 _will_try_again(error)
                 continue

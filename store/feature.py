@@ -230,12 +230,12 @@ class Feature:
         without_offset = f"S{len('2024-01-31T12:00:00')}"
         return self._converted("recorded", lambda text: text.astype(without_offset).astype("M8[s]"), "M8[s]")
 
-    def videos(self) -> list[Video]:
-        """Every video's id and what is known of its file."""
-        numbers = [self.column(name).tolist() for name in ("size", "mtime_ns", "fingerprint", "checksum")]
-        dates = [text.decode(errors="replace") for text in self.column("recorded").tolist()]
-        has_text_tracks = self.column("has_text_tracks").astype(bool).tolist()
-        return list(map(Video, self.ids(), self.paths(), *numbers, dates, has_text_tracks))
+    def videos(self, positions: Array | None = None) -> list[Video]:
+        """Each video's id and what is known of its file."""
+        numbers = [self.column(name, positions).tolist() for name in ("size", "mtime_ns", "fingerprint", "checksum")]
+        dates = [text.decode(errors="replace") for text in self.column("recorded", positions).tolist()]
+        has_text_tracks = self.column("has_text_tracks", positions).astype(bool).tolist()
+        return list(map(Video, self.ids(positions), self.paths(positions), *numbers, dates, has_text_tracks))
 
     def unfinished_file(self, video: Video) -> Path:
         """Where a run keeps the rows so far of a long video."""

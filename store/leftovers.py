@@ -25,7 +25,7 @@ def delete(path: Path) -> None:
 def clear_leftovers(store: Store) -> None:
     # A long run's claims are old, but its commits show that it is alive.
     if store.owns(store.claims_folder) and all(map(_is_abandoned, store.root.glob("features/*"))):
-        for path in store.claims_folder.glob("*.json"):
+        for path in store.claims_folder.glob("*"):
             if _is_abandoned(path):
                 delete(path)
     for path in list(_temporary_paths(store.root)):

@@ -1,14 +1,14 @@
-"""What a store remembers of its sources: which they are, what scans passed over, and ids that runs have planned."""
+"""What a store remembers of its sources: which they are, and what scans passed over or missed."""
 
 import os
 from collections import Counter
-from collections.abc import Collection, Container, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
 from reelseek.core.errors import ReelseekError
-from reelseek.core.files import PathLike, digest, read_json, write_json
+from reelseek.core.files import PathLike, read_json, write_json
 from reelseek.core.places import is_remote, real_path
 from reelseek.store.shard import Video
 from reelseek.store.store import Store
@@ -78,12 +78,15 @@ def read_passed_over(store: Store) -> list[PassedOver]:
     return [PassedOver(*row) for row in _read_rows(store, "passed_over", (str, str, int))]
 
 
-def record_passed_over(store: Store, scanned: Collection[str], passed_over: Sequence[PassedOver]) -> None:
-    """Replace what is on record for the sources that were scanned."""
+def record_passed_over(
+    store: Store, scanned: Collection[str], passed_over: Sequence[PassedOver], share: Callable[[str], bool] = bool
+) -> None:
+    """Replace what is on record for the sources that were scanned, as far as its paths are in a ``share``."""
     real = {real_path(source) for source in scanned}
     with store.lock("library"):
         before = read_passed_over(store)
-        after = sorted({*passed_over, *(each for each in before if not lies_in(each.path, real))}, key=astuple)
+        kept = (each for each in before if not (lies_in(each.path, real) and share(each.path)))
+        after = sorted({*passed_over, *kept}, key=astuple)
         if after != before:
             write_json(store.library_file("passed_over"), list(map(astuple, after)))
 
@@ -122,23 +125,3 @@ def write_checksums(store: Store, checksums: Checksums, with_entries: Collection
     rows = list(newest.values())
     if rows != _read_rows(store, "checksums", (str, int, int, int)):
         write_json(store.library_file("checksums"), rows)
-
-
-def claim_ids(store: Store, ids: Mapping[str, str]) -> None:
-    """Reserve ids, by path, until they are stored."""
-    if ids and store.owns(store.claims_folder):
-        write_json(store.claims_folder / f"{digest(ids)}.json", ids)
-
-
-def open_claims(store: Store) -> dict[str, str]:
-    """Ids by path that some run has planned but not yet stored. Claims with nothing left to hold are deleted."""
-    files = list(store.claims_folder.glob("*.json")) if store.owns(store.claims_folder) else []
-    stored = {video_id for feature in store.all_features() for video_id in feature.ids()} if files else set()
-    claims: dict[str, str] = {}
-    for file in files:
-        unstored = {path: each for path, each in read_json(file).items() if each not in stored}
-        unmet = {path: each for path, each in unstored.items() if is_remote(path) or Path(path).exists()}
-        claims |= unmet
-        if not unmet:
-            file.unlink()
-    return claims

@@ -189,12 +189,15 @@ class Shard:
         )
 
 
-def write_shard(folder: Path, entries: Sequence[Entry], dim: int) -> Path:
-    """Commit entries as a new shard, whose name ends in the start of its SHA-256. Text has a ``dim`` of 0."""
+def write_shard(folder: Path, entries: Sequence[Entry], dim: int, revisions: Sequence[int] = ()) -> Path:
+    """Commit entries as a new shard, whose name ends in the start of its SHA-256. Text has a ``dim`` of 0.
+
+    Any ``revisions`` stand in for the entries' own.
+    """
     videos = [entry.video for entry in entries]
     columns = {
         "key": np.array([key_of(video.id) for video in videos], "<u8"),
-        "revision": np.array([entry.revision for entry in entries], "<i8"),
+        "revision": np.array(revisions or [entry.revision for entry in entries], "<i8"),
         "status": np.array([entry.status for entry in entries], "u1"),
         "size": np.array([video.size for video in videos], "<i8"),
         "mtime_ns": np.array([video.mtime_ns for video in videos], "<i8"),

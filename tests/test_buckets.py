@@ -245,13 +245,13 @@ def test_listings_of_several_pages_and_lists_of_addresses(prefix, network, tmp_p
     for name in [*names, "0999.srt", "1099.en.srt", "frames/1.jpg", "frames/2.jpg"]:
         prefix.put(name, b"x")
     scan = survey([prefix])
-    assert [found.name for found in scan.found] == names
+    assert [found.name for found in scan] == names
     assert [(each.path, each.files) for each in scan.passed_over] == [(f"{prefix}/frames", 2)]
     (tmp_path / "list.csv").write_text("\n".join(["path,label", *(f"{prefix}/{name},x" for name in names)]))
     network.requests = 0
-    assert survey([tmp_path / "list.csv"]).found == scan.found
+    assert list(survey([tmp_path / "list.csv"])) == list(scan)
     assert network.requests <= 4
-    assert [len(scan.found[number].subtitle_files) for number in (998, 999, 1099)] == [0, 1, 1]
+    assert [len(list(scan)[number].subtitle_files) for number in (998, 999, 1099)] == [0, 1, 1]
     (tmp_path / "list.txt").write_text(f"{prefix}/0001.mp4\n{prefix}/none.mp4")
     with pytest.raises(ReelseekError, match=r"do not exist: .*/none\.mp4"):
         survey([tmp_path / "list.txt"])
@@ -464,7 +464,7 @@ def test_keys_come_from_a_profile(prefix, tmp_path, monkeypatch):
     with pytest.raises(ReelseekError, match="denied"):
         survey([prefix])
     monkeypatch.setenv("AWS_PROFILE", "work")
-    assert [found.name for found in survey([prefix]).found] == ["a.mp4"]
+    assert [found.name for found in survey([prefix])] == ["a.mp4"]
 
 
 def test_without_credentials_or_the_extra_the_error_says_so(prefix, monkeypatch):

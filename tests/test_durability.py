@@ -14,7 +14,7 @@ from toy import COLOURS, COLOURS_FEATURE, Colours, colour_video
 from reelseek import Collection
 from reelseek.benchmarks.robustness import QUICK_COMMITS, largest_difference
 from reelseek.extract.planning import plan
-from reelseek.extract.sources import find_videos
+from reelseek.extract.sources import survey
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +79,7 @@ def test_a_full_disk_is_one_line_and_loses_nothing(videos, footage):
     import resource
 
     videos.extract(footage[0] / "0.mp4", features=COLOURS_FEATURE)
-    plan(videos.store, find_videos([footage[0]]), ["colours"])  # So that the first write to fail is a shard's.
+    plan(videos.store, survey([footage[0]]), ["colours"])  # So that the first write to fail is a shard's.
     process = start(footage[0], videos, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)))
     assert re.fullmatch(f"error: File too large: '{videos.path}/features/colours/.*h5'\n", process.communicate()[1])
     assert process.returncode == 1

@@ -11,7 +11,7 @@ from reelseek import ReelseekError
 from reelseek.extract import decode_pool
 from reelseek.extract.on_demand import encode_pictures, entries_for
 from reelseek.extract.planning import plan
-from reelseek.extract.sources import find_videos
+from reelseek.extract.sources import survey
 
 
 def colours_of(videos, video_id):
@@ -85,7 +85,7 @@ def test_two_files_never_share_an_entry(filled, tmp_path):
 
 def test_runs_side_by_side_claim_different_ids(filled, tmp_path):
     folders = [colour_video(tmp_path / name / "x.mp4", "white").parent for name in ("one", "two")]
-    planned = [plan(filled.store, find_videos([each]), ["colours"]).work[0].video.id for each in [*folders, folders[0]]]
+    planned = [next(plan(filled.store, survey([each]), ["colours"]).work).video.id for each in [*folders, folders[0]]]
     assert planned == ["x.mp4", "two/x.mp4", "x.mp4"]
 
 
@@ -118,6 +118,7 @@ def test_bad_files_fail_alone_and_are_not_retried(videos, folder):
     assert videos.extract(folder).done == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("fault", "cause"), [("os.abort()", "crashed"), ("time.sleep(99)", "hung")])
 def test_a_file_that_breaks_the_decoder_costs_only_that_file(videos, folder, monkeypatch, fault, cause):
     faulty = (

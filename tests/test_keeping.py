@@ -278,7 +278,7 @@ def test_no_file_is_deleted_or_renamed_while_mapped(filled, folder, monkeypatch)
         filled.remove(feature="colours")
     finally:
         gc.enable()
-    assert {".h5", ".layer"} <= {Path(name).suffix for name in checked}
+    assert {".h5", ".codes"} <= {Path(name).suffix for name in checked}
     assert mapped == []
 
 

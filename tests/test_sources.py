@@ -17,7 +17,7 @@ SCENES = ("astronaut.png", "coffee.png", "chelsea.png", "rocket.jpg", "camera.pn
 
 
 def names(*sources):
-    return sorted(found.name for found in survey(sources).found)
+    return sorted(found.name for found in survey(sources))
 
 
 def reasons(source):
@@ -158,7 +158,7 @@ def test_lists_of_paths(folder, text):
     listing.write_text("videos/a.mp4\nvideos/gone.mp4")
     with pytest.raises(ReelseekError, match=r"do not exist: videos/gone\.mp4"):
         find_videos([listing])
-    assert [found.name for found in survey([listing], lenient=True).found] == ["a.mp4"]
+    assert [found.name for found in survey([listing], lenient=True)] == ["a.mp4"]
 
 
 def test_a_listed_file_may_be_named_like_a_comment(folder):

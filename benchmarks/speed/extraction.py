@@ -15,6 +15,7 @@ from reelseek.core.arrays import Array, slices
 from reelseek.core.hardware import Hardware, Precision
 from reelseek.extract.extractor import Extractor
 from reelseek.extract.feature_settings import settle_features
+from reelseek.extract.found import Survey
 from reelseek.extract.lanes import Lanes
 from reelseek.extract.media.reading import open_source, read_rows
 from reelseek.extract.planning import Work, plan
@@ -44,7 +45,7 @@ class Trial:
         settled = settle_features(self.store, features, {"frames": frames} if frames else {})
         self.first = settled[0]
         self.extractor = Extractor(self.store, settled, hardware)
-        self.work = plan(self.store, find_videos([videos])[:limit], [each.name for each in settled]).work
+        self.work = list(plan(self.store, Survey(find_videos([videos])[:limit]), [each.name for each in settled]).work)
 
     def seconds(self, work: Sequence[Work]) -> float:
         return seconds_of(lambda: self.extractor.run(work))
