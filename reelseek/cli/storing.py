@@ -181,6 +181,7 @@ def info(
 ) -> None:
     """Show a store's features, models, sources and problem videos."""
     from reelseek.store.library import count_by_reason
+    from reelseek.train.records import KEPT_START, kept_start
 
     videos = collection(store)
     found = videos.info()
@@ -195,7 +196,7 @@ def info(
         sources.append(f"and {len(found.sources) - _MOST_SHOWN:,} more, which --json lists")
     for table in (
         list(map(_feature_row, found.features)),
-        [{"model": name} for name in found.models],
+        [{"model": f"{name} ({KEPT_START})" if kept_start(videos.store, name) else name} for name in found.models],
         [{"source": source} for source in sources],
         [{"video": p.video_id, "status": p.status, "cause": p.cause} for p in found.problems],
     ):
