@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from reelseek.core.errors import ReelseekError, first_line
@@ -44,7 +46,10 @@ class Connection:
                 if self._owned:
                     here = {"include_dashboard": False, "num_cpus": core_count(), "object_store_memory": 128 << 20}
                     options = here if address == "local" else {}
-                    ray.init(address, logging_level="ERROR", log_to_driver=False, **options)
+                    # Workers import first from the folder that Ray is reached in, even if this process does not.
+                    is_imported_from = any(Path(entry).resolve() == Path.cwd() for entry in sys.path)
+                    with contextlib.chdir(Path.cwd() if is_imported_from else sys.prefix):
+                        ray.init(address, logging_level="ERROR", log_to_driver=False, **options)
         except ImportError as error:
             raise ReelseekError("--ray needs Ray. Install reelseek with its [ray] extra.") from error
         except (ConnectionError, ValueError) as error:

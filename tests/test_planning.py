@@ -130,3 +130,12 @@ def test_a_node_that_joins_gets_work(videos, tmp_path, cli, monkeypatch):
         nodes.add(IS_LATE="1")
         assert driver.result().rows[0]["done"] == 24
     assert set(videos.vectors()[:, 1] > 0) == {False, True}
+
+
+@pytest.mark.slow
+def test_ray_imports_nothing_from_the_working_folder(folder, tmp_path, cli):
+    pytest.importorskip("ray")
+    (tmp_path / "reelseek").mkdir()
+    (tmp_path / "reelseek" / "__init__.py").write_text("raise SystemExit('the wrong package')")
+    run = cli("extract", "videos", "--features", COLOURS_FEATURE, "--ray", "local", "--json", PYTHONSAFEPATH="1")
+    assert run.rows[0]["done"] == 3
