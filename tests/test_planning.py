@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from toy import colour_video
+from toy import COLOURS_FEATURE, colour_video
 
 from reelseek import Collection
 from reelseek.core import spool
