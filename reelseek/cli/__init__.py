@@ -13,12 +13,28 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (
-    *(searching.demo, storing.extract, searching.search, verifying.procedure, verifying.verify, searching.serve),
-    *(learning.train, evaluating.evaluate, evaluating.compare, learning.explain, searching.index, searching.duplicates),
-    *(storing.import_, storing.export, storing.info, storing.check, storing.compact, storing.remove),
+_COMMANDS = (
+    searching.demo,
+    storing.extract,
+    searching.search,
+    verifying.procedure,
+    verifying.verify,
+    searching.serve,
+    learning.train,
+    evaluating.evaluate,
+    evaluating.compare,
+    learning.explain,
+    searching.index,
+    searching.duplicates,
+    storing.import_,
+    storing.export,
+    storing.info,
+    storing.check,
+    storing.compact,
+    storing.remove,
     storing.trust,
-):
+)
+for command in _COMMANDS:
     # Left to itself, the list of commands would cut each summary short.
     app.command(command.__name__.rstrip("_"), short_help=command.__doc__)(command)
 
