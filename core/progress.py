@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from datetime import timedelta
 
 _shown = ContextVar("progress_shown", default=False)
+_part = ContextVar("progress_part", default="")
 _LOG_EVERY_SECONDS = 30
 
 Advance = Callable[[float, str], None]
@@ -24,11 +25,22 @@ def show_progress() -> Iterator[None]:
 
 
 @contextmanager
+def part_of_many(number: int, count: int) -> Iterator[None]:
+    """Tasks inside this block say which of several they are."""
+    token = _part.set(f" ({number} of {count})" if count > 1 else "")
+    try:
+        yield
+    finally:
+        _part.reset(token)
+
+
+@contextmanager
 def task(description: str, total: float, unit: str) -> Iterator[Advance]:
     """Yield ``advance(amount, note)``. A terminal gets a bar; a log file gets a line now and then."""
     if not (total and _shown.get()):
         yield lambda amount, note: None
         return
+    description += _part.get()
     started = logged = time.monotonic()
     done = 0.0
 

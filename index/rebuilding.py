@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from reelseek.core.arrays import Array
 from reelseek.core.errors import ReelseekError
 from reelseek.core.files import digest
+from reelseek.core.progress import part_of_many
 from reelseek.index.corpus import Corpus
 from reelseek.index.partition import Partition, Wishes
 from reelseek.index.recall import Measured
@@ -44,7 +45,10 @@ def build_partition(corpus: Corpus, keys: Array, wishes: Wishes) -> Built:
 
 
 def build_here(corpus: Corpus, partitions: list[Array], wishes: Wishes) -> Iterable[Built]:
-    return (build_partition(corpus, keys, wishes) for keys in partitions)
+    for number, keys in enumerate(partitions, 1):
+        with part_of_many(number, len(partitions)):
+            built = build_partition(corpus, keys, wishes)
+        yield built
 
 
 def rebuild(corpus: Corpus, wishes: Wishes, builder: Builder = build_here) -> list[Built]:

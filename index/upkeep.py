@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from reelseek.core.arrays import Array, distinct
+from reelseek.core.progress import part_of_many
 from reelseek.index.corpus import Corpus
 from reelseek.index.partition import Changes, Partition, Wishes
 from reelseek.index.saved import Holder, Index, Shelf, hold_here
@@ -87,5 +88,8 @@ def _current_partitions(index: Index, corpus: Corpus) -> Iterator[Partition]:
 
 
 def _built(corpus: Corpus, segments: Array, wishes: Wishes, *, is_first: bool) -> Iterator[Partition]:
-    for keys in split(segments, wishes):
-        yield Partition.built(corpus, keys, wishes if is_first else wishes_for(len(segments), wishes))[0]
+    partitions = split(segments, wishes)
+    for number, keys in enumerate(partitions, 1):
+        with part_of_many(number, len(partitions)):
+            built, _ = Partition.built(corpus, keys, wishes if is_first else wishes_for(len(segments), wishes))
+        yield built
