@@ -15,10 +15,13 @@ import numpy as np
 
 from reelseek.core.arrays import Array, distinct, joined_ranges, positions_in
 from reelseek.core.derived import is_sound, write_derived
+from reelseek.store import hdf5
+from reelseek.store.mapping import map_file
 from reelseek.store.shard import Shard, Status
 
 FEWEST_TO_CATALOGUE = 200_000
 _MOST_LATER_SHARE = 1 / 64
+_TABLES = ("live", "removed")
 _COLUMNS = {"keys": np.uint64, "revisions": np.int64, "statuses": np.uint8, "shard_of": np.int32, "row_of": np.int32}
 
 
@@ -175,26 +178,22 @@ def _newest(table: Table, shard_names: list[str]) -> Table:
 
 def read_catalogue(folder: Path, present: set[str]) -> Catalogue:
     """The one kept in ``folder``, if it is sound and all its shards are ``present``. Otherwise an empty one."""
-    for path in folder.glob("*.catalogue"):
-        with suppress(OSError, ValueError, EOFError), path.open("rb") as file:
-            names = np.load(file).tolist()
-            if present.issuperset(names) and is_sound(path):
-                live, removed = (Table(**{name: np.load(file) for name in _COLUMNS}) for _ in range(2))
+    for path in filter(is_sound, folder.glob("*.catalogue")):
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            arrays = hdf5.arrays_in(map_file(path), path)
+            names = [name.decode() for name in arrays["shards"].tolist()]
+            live, removed = (Table(**{name: arrays[f"{kind}_{name}"] for name in _COLUMNS}) for kind in _TABLES)
+            if present.issuperset(names):
                 return Catalogue(names, live, removed)
     return EMPTY
 
 
 def write_catalogue(folder: Path, catalogue: Catalogue) -> None:
     """On a full or read-only disk, each process sorts the keys for itself."""
-
-    def write(path: Path) -> None:
-        with path.open("wb") as file:
-            np.save(file, catalogue.shard_names)
-            for table in (catalogue.live.whole, catalogue.removed):
-                for name in _COLUMNS:
-                    np.save(file, getattr(table, name))
-
+    arrays = {f"{kind}_{name}": getattr(getattr(catalogue, kind).whole, name) for kind in _TABLES for name in _COLUMNS}
+    arrays["shards"] = np.array([name.encode() for name in catalogue.shard_names])
     with suppress(OSError):
         earlier = set(folder.glob("*.catalogue"))
-        for path in earlier - {write_derived(folder, "catalogue", write)}:
+        written = write_derived(folder, "catalogue", lambda path: path.write_bytes(hdf5.serialise(arrays, {})))
+        for path in earlier - {written}:
             path.unlink()

@@ -16,6 +16,7 @@ from reelseek.core.errors import ReelseekError
 from reelseek.core.files import digest
 from reelseek.core.names import VideoNames, stem_hashes_meant_by
 from reelseek.store.catalogue import Catalogue
+from reelseek.store.mapping import may_outgrow_memory, prefetch
 from reelseek.store.shard import Entry, Shard, Status, Video, key_of
 from reelseek.store.shards import Shards
 from reelseek.store.timed_text import TimedText
@@ -23,6 +24,7 @@ from reelseek.store.timed_text import TimedText
 if TYPE_CHECKING:
     from reelseek.store.store import Store
 
+_MOST_PREFETCHED, _MOST_PREFETCHED_FRAMES = 2048, 64
 _AT_0 = np.broadcast_to(0.0, 1)
 
 
@@ -265,9 +267,20 @@ class Feature:
         ids = self.names.resolve(names, where=f"the store's feature '{self.name}'")
         return self.find(keys_of([ids[name] for name in names]))
 
+    @cached_property
+    def _outgrows_memory(self) -> bool:
+        return may_outgrow_memory(sum(self.shards.sizes))
+
+    def _is_scattered_on_disk(self, positions: Array) -> bool:
+        """As a search's candidates in a large store are. Building an index reads thousands, and in order."""
+        return self._outgrows_memory and 1 < len(positions) <= _MOST_PREFETCHED
+
     def pooled(self, positions: Array) -> Array:
         """``(videos, dim) float16``."""
         vectors = np.empty((len(positions), self.identity.dim), np.float16)
+        if self._is_scattered_on_disk(positions):
+            for shard, _, rows in self._by_shard(positions):
+                prefetch(shard.pooled, rows, rows + 1)
         for shard, members, rows in self._by_shard(positions):
             vectors[members] = shard.pooled[rows]
         return vectors
@@ -284,6 +297,10 @@ class Feature:
 
     def frames_of(self, positions: Array) -> Iterator[tuple[Array, Array]]:
         """``frames`` of each, with one lookup for all."""
+        if self._is_scattered_on_disk(positions):
+            for shard, _, rows in self._by_shard(positions):
+                starts = shard.offsets[rows]
+                prefetch(shard.frames, starts, np.minimum(shard.offsets[rows + 1], starts + _MOST_PREFETCHED_FRAMES))
         numbers, rows = self.places(positions)
         for number, row in zip(numbers.tolist(), rows.tolist(), strict=True):
             shard = self.shards[number]

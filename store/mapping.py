@@ -7,6 +7,8 @@ import weakref
 from functools import cache
 from pathlib import Path
 
+from reelseek.core.arrays import Array
+
 MOST_MAPPED = 40_000
 """Linux gives a process 65,530 mappings, and libraries and large arrays need theirs."""
 
@@ -19,12 +21,26 @@ def _libc() -> ctypes.CDLL:
     libc = ctypes.CDLL(None, use_errno=True)
     libc.mmap.restype = ctypes.c_void_p
     libc.mmap.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_int64
+    libc.madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
     libc.munmap.argtypes = ctypes.c_void_p, ctypes.c_size_t
     return libc
 
 
 def may_stay_mapped() -> bool:
     return len(_addresses) <= MOST_MAPPED
+
+
+def may_outgrow_memory(size: int) -> bool:
+    """Whether so many bytes of mapped files are likely to be partly on disk only."""
+    return os.name == "posix" and 4 * size > os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
+
+
+def prefetch(rows: Array, starts: Array, stops: Array) -> None:
+    """Have the disk fetch these runs of a mapped array at once. Faults would take turns, and read far more."""
+    address, step = rows.ctypes.data, rows.strides[0]
+    for start, stop in zip(starts.tolist(), stops.tolist(), strict=True):
+        first_page = (address + start * step) // mmap.PAGESIZE * mmap.PAGESIZE
+        _libc().madvise(first_page, address + stop * step - first_page, mmap.MADV_WILLNEED)
 
 
 def _unmap(address: int, size: int) -> None:

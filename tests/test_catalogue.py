@@ -65,7 +65,8 @@ def test_a_catalogue_spares_reading_the_keys_unless_it_is_damaged_or_outdated(tm
     commit(store, map(Video, IDS[10:]))
     assert reopened() == (sorted(IDS), 1)
     [path] = tmp_path.glob("features/f/*.catalogue")
-    path.write_bytes(path.read_bytes()[:-900] + bytes(900))
+    store.release()
+    path.write_bytes(path.read_bytes()[:-60] + bytes(60))
     assert [reopened(), reopened()] == [(sorted(IDS), 2), (sorted(IDS), 0)]
     min(tmp_path.glob("features/f/*.h5")).unlink()
     assert reopened() == (sorted(IDS[10:]), 1)

@@ -1,11 +1,11 @@
 """How importing, indexing, searching and adding grow with a store."""
 
 import json
-import shutil
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +53,8 @@ def _watched(*arguments: object) -> tuple[dict[str, Any], float, float]:
 def _exact_answers(pipeline: TextPipeline, texts: Sequence[str]) -> list[set[str]]:
     """The true ten best for each query, by scoring every stored vector. These stores have no frames to rescore."""
     scorer, feature = pipeline.corpus, pipeline.features["clip"]
-    rows = np.concatenate([partition.base.rows for partition in pipeline.index.partitions])
+    layers = [layer for partition in pipeline.index.partitions for layer in (partition.base, partition.recent) if layer]
+    rows = np.concatenate([layer.rows for layer in layers])
     assert len(rows) == len(feature)
     truth = Truth.of(with_last_column(scorer.for_first_stage(scorer.encode(texts)), 1.0))
     for part in slices(len(rows), 8192):
@@ -62,66 +63,90 @@ def _exact_answers(pipeline: TextPipeline, texts: Sequence[str]) -> list[set[str
     return [set(feature.ids(feature.find(rows["key"][best[:10]]))) for best in truth.rows]
 
 
-def _additions(videos: Collection, source: Store, file: Path, first: int) -> dict[str, float]:
-    """An addition is an `import` command, and then the update that a running server makes."""
-    imports, updates = [], []
-    for number in range(_ADDITIONS):
-        write_blends(file, source, "clip", 1000, first + 1000 * number)
-        imports.append(reelseek("import", file, "--feature", "clip", "--store", videos.path).seconds)
-        updates.append(seconds_of(lambda: videos.searcher.text_pipeline(SearchOptions())))
-    return {
-        "add_1000_mean_seconds": float(np.mean(imports) + np.mean(updates)),
-        "of_which_import": float(np.mean(imports)),
-        "median_update": float(np.median(updates)),
-        "slowest_update": max(updates),
-    }
-
-
-def _measured(source: Store, texts: list[str], count: int, root: Path, file: Path) -> dict[str, Any]:
-    write_blends(file, source, "clip", count)
-    Store(root, create=True).define("clip", source.identity("clip"))
-    _, import_seconds, import_mb = _watched("import", file, "--feature", "clip", "--store", root)
-    file.unlink()
-    built, build_seconds, build_mb = _watched("index", "--store", root, "--device", "cpu")
+def _served(root: Path, texts: list[str]) -> dict[str, Any]:
     with serving(root, "--device", "cpu") as (port, pid):
         answers, http_ms = first_answers(port, texts)
         server_mb = private_mb(pid)
     videos = Collection(root, device="cpu")
-    truth = _exact_answers(videos.searcher.text_pipeline(SearchOptions()), texts)
+    truth, count = _exact_answers(videos.searcher.text_pipeline(SearchOptions()), texts), len(videos)
     found = [len(right.intersection(answer)) / 10 for answer, right in zip(answers, truth, strict=True)]
     return {
         "videos": count,
-        "index": f"{built['partitions']} x {built['kind']}",
-        "index_mb": built["bytes"] / 1e6,
-        "import_seconds": import_seconds,
-        "build_seconds": build_seconds,
         "recall_at_10": float(np.mean(found)),
-        "recall_reported": built["recall"],
-        "faiss_ms_on_one_core": built["latency_ms"],
         "http_ms": http_ms,
-        "import_private_mb": import_mb,
-        "build_private_mb": build_mb,
         "server_private_mb": server_mb,
-        **_additions(videos, source, file, count),
         "plain_ms": plain_search_ms(videos.store, texts[:30]) if count <= _MOST_FOR_BASELINE else None,
     }
 
 
-def search(
-    store: Path, captions: Path, videos: str = "100000,1000000", memory_gb: float = 0, keep: Path | None = None
+def blended_stores(
+    store: Path, stores: Path, videos: str = "100000,1000000,10000000", memory_gb: float = 0
 ) -> list[dict[str, Any]]:
-    """For each number of VIDEOS: blend them from STORE's CLIP frames, import, index, query over HTTP, and add more.
-
-    The plain baseline is open_clip with a flat FAISS index. KEEP gets the stores, each named by its size.
-    """
-    source, texts, rows = Store(store), caption_queries(captions), []
+    """For each number of VIDEOS, blend them from STORE's CLIP frames and time their `import` into STORES/NUMBER."""
+    source, rows = Store(store), []
     with scratch_folder() as scratch, _memory_limited_to(memory_gb):
         for count in map(int, videos.split(",")):
-            root = (keep or scratch) / str(count)
-            rows.append(_measured(source, texts, count, root, scratch / "blends.parquet"))
-            if not keep:
-                shutil.rmtree(root)
+            file, target = scratch / "blends.parquet", Store(stores / str(count), create=True)
+            write_blends(file, source, "clip", count)
+            target.define("clip", source.identity("clip"))
+            _, seconds, peak = _watched("import", file, "--feature", "clip", "--store", target.root)
+            rows.append({"videos": count, "import_seconds": seconds, "import_private_mb": peak})
     return rows
 
 
-COMMANDS = (search,)
+def _by_size(stores: Path) -> list[Path]:
+    return sorted(stores.glob("[0-9]*"), key=lambda root: int(root.name))
+
+
+def indexing(stores: Path, memory_gb: float = 0) -> list[dict[str, Any]]:
+    """Time `index` on each of the blended STORES."""
+    rows = []
+    with _memory_limited_to(memory_gb):
+        for root in _by_size(stores):
+            built, seconds, peak = _watched("index", "--store", root, "--device", "cpu")
+            rows.append(
+                {
+                    "videos": built["segments"],
+                    "index": f"{built['partitions']} x {built['kind']}",
+                    "index_mb": built["bytes"] / 1e6,
+                    "build_seconds": seconds,
+                    "build_private_mb": peak,
+                    "recall_reported": built["recall"],
+                    "faiss_ms_on_one_core": built["latency_ms"],
+                }
+            )
+    return rows
+
+
+def search(stores: Path, captions: Path, memory_gb: float = 0) -> list[dict[str, Any]]:
+    """Query each of the blended STORES over HTTP. The plain baseline is open_clip with a flat FAISS index."""
+    with _memory_limited_to(memory_gb):
+        return [_served(root, caption_queries(captions)) for root in _by_size(stores)]
+
+
+def additions(store: Path, stores: Path) -> list[dict[str, Any]]:
+    """Add 1,000 blends of STORE to each of STORES, ten times: an `import`, then the update that a server makes."""
+    source, rows = Store(store), []
+    with scratch_folder() as scratch:
+        for root in _by_size(stores):
+            videos, file, imports, updates = Collection(root, device="cpu"), scratch / "blends.parquet", [], []
+            update = partial(videos.searcher.text_pipeline, SearchOptions())
+            before = len(update().features["clip"])
+            for number in range(_ADDITIONS):
+                write_blends(file, source, "clip", 1000, before + 1000 * number)
+                imports.append(reelseek("import", file, "--feature", "clip", "--store", root).seconds)
+                updates.append(seconds_of(update))
+            assert sum(partition.size for partition in update().index.partitions) == before + 1000 * _ADDITIONS
+            rows.append(
+                {
+                    "videos": before,
+                    "mean_seconds": float(np.mean(imports) + np.mean(updates)),
+                    "of_which_import": float(np.mean(imports)),
+                    "median_update": float(np.median(updates)),
+                    "slowest_update": max(updates),
+                }
+            )
+    return rows
+
+
+COMMANDS = (additions, blended_stores, indexing, search)

@@ -81,7 +81,7 @@ def _blended(ids: list[str]) -> list[str]:
 
 
 def load(store: Path, captions: Path, videos: Path, clients: int = 32, seconds: int = 60) -> dict[str, Any]:
-    """CLIENTS query a server on loopback while VIDEOS are extracted into its STORE, which `search --keep` left.
+    """CLIENTS query a server on loopback while VIDEOS are extracted into its STORE, which `blended-stores` made.
 
     An answer is wrong if, extracted videos aside, it is not the start of the answer from before the load.
     """

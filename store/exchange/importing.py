@@ -3,7 +3,7 @@
 import os
 import zipfile
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -86,7 +86,7 @@ def _label(source: Source) -> str:
     return f"'{source}'" if isinstance(source, Path) else "the mapping"
 
 
-def _checked_names(store: Store, source: Source, name: str, dim: int, per_frame: bool) -> tuple[list[str], int]:
+def _checked_names(store: Store, source: Source, name: str, dim: int, per_frame: bool) -> tuple[Sequence[str], int]:
     """Read and check all of the source. Gives what it calls its videos, in order, and the vectors' width."""
     dim = store.identity(name).dim if name in store.feature_names() else dim
     label, names = _label(source), []
@@ -95,20 +95,21 @@ def _checked_names(store: Store, source: Source, name: str, dim: int, per_frame:
         names.append(record.video_id)
     if not names:
         raise ReelseekError(f"No vectors in {label}.")
-    return names, dim
+    # The garbage collector would walk a list of millions again and again. It leaves a tuple of texts alone.
+    return tuple(names), dim
 
 
-def _ids_of(store: Store, source: Source, names: list[str]) -> list[str]:
+def _ids_of(store: Store, source: Source, names: Sequence[str]) -> Sequence[str]:
     """The id under which each video goes."""
     known = store.video_names(names)
-    ids = [_existing_id(known, name) for name in names] if len(known) else names
+    ids = tuple(_existing_id(known, name) for name in names) if len(known) else names
     if len(set(ids)) < len(ids):
         [(repeated, _)] = Counter(ids).most_common(1)
         raise ReelseekError(f"{_label(source)} holds '{repeated}' twice. Per-frame rows need a seconds column.")
     return ids
 
 
-def _refuse_to_replace(feature: Feature, records: Iterator[Record], ids: list[str]) -> None:
+def _refuse_to_replace(feature: Feature, records: Iterator[Record], ids: Sequence[str]) -> None:
     positions = feature.find(keys_of(ids))
     if (positions < 0).all():
         return
@@ -124,11 +125,11 @@ def _refuse_to_replace(feature: Feature, records: Iterator[Record], ids: list[st
         )
 
 
-def _write(feature: Feature, records: Iterator[Record], ids: list[str], fps: float, overwrite: bool) -> int:
+def _write(feature: Feature, records: Iterator[Record], ids: Sequence[str], fps: float, overwrite: bool) -> int:
     """Returns how many per-frame rows there were."""
     frames, are_held = 0, feature.positions_of(keys_of(ids)) >= 0 if len(feature) else np.zeros(len(ids), bool)
     with ShardWriter(feature) as writer, task("Importing", len(ids), "videos") as advance:
-        for record, video_id, is_held in zip(records, ids, are_held.tolist(), strict=True):
+        for record, video_id, is_held in zip(records, ids, are_held, strict=True):
             held = feature.intact_entry(video_id) if is_held else None
             video = _video_at(video_id, record.path or (held.video.path if held else ""))
             entry = _entry(video, record, feature.identity, fps)

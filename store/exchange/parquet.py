@@ -72,7 +72,7 @@ def read(path: Path) -> Iterator[Record]:
     labels = file.read([named[name] for name in ("video_id", "path", "seconds") if name in named])
     labels = labels.rename_columns([name.strip().lower() for name in labels.column_names])
     ids = labels["video_id"].cast(pa.string()).fill_null("").combine_chunks().dictionary_encode()
-    codes, names = ids.indices.to_numpy(), ids.dictionary.to_pylist()
+    codes, names = ids.indices.to_numpy(), ids.dictionary.to_numpy(zero_copy_only=False)
     paths = labels["path"].fill_null("").to_numpy() if "path" in named else np.full(len(codes), "")
     seconds = labels["seconds"].cast(pa.float64()).to_numpy() if "seconds" in named else None
     has_origins = "origin" in file.schema_arrow.names and file.schema_arrow.field("origin").type == _ORIGIN
