@@ -109,7 +109,7 @@ class Nearby:
             self.held[feature.name] |= held
             for video, _, _ in held.values():
                 other = self.videos.setdefault(video.id, video)
-                if (bool(video.path), video.mtime_ns) > (bool(other.path), other.mtime_ns):
+                if video.is_newer_than(other):
                     self.videos[video.id] = video
 
     def get(self, video_id: str) -> Video | None:

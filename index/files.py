@@ -13,7 +13,7 @@ from reelseek.index.projection import Projection
 from reelseek.index.truth import Truth
 
 INDEX_FILE = re.compile(r"[0-9a-f]{16}\.(codes|rows|dead|layer|faiss|projection|truth)")
-"""The last four are kinds that earlier releases wrote."""
+"""The last four are former kinds, which are only ever deleted."""
 
 
 def write_array(folder: Path, kind: str, array: Array) -> str:

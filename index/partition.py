@@ -24,7 +24,7 @@ _MOST_SLOWDOWN = 2
 
 
 @dataclass(frozen=True)
-class Wishes:
+class Settings:
     """What the user asked of an index. Updates keep to it."""
 
     factory: str | None = None
@@ -33,7 +33,7 @@ class Wishes:
 
 
 @dataclass(frozen=True)
-class Changes:
+class Review:
     """What an update looks at.
 
     Attributes:
@@ -45,7 +45,7 @@ class Changes:
     keys: Array
     stamps: Array
 
-    def verdicts(self, layer: Layer) -> tuple[Array, Array]:
+    def suspects_in(self, layer: Layer) -> tuple[Array, Array]:
         """The numbers of a layer's suspect rows, and for each its video's place in ``keys``, or -1 if it is stale."""
         numbers = np.arange(len(layer.rows)) if self.suspects is None else layer.rows_of(self.suspects)
         numbers = numbers[np.argsort(layer.rows["key"][numbers])]  # Sorted keys are found several times as fast.
@@ -75,11 +75,11 @@ class Partition:
 
     @classmethod
     def built(
-        cls, corpus: Corpus, keys: Array, wishes: Wishes, *, measure: bool = False
+        cls, corpus: Corpus, keys: Array, settings: Settings, *, measure: bool = False
     ) -> tuple["Partition", Measured | None]:
         """A flat one is measured only on request."""
-        base, kind = build(corpus, keys, wishes.factory, measure=measure)
-        partition, measured = cls(base, kind, len(base.rows)), tune(base.codes.here(), wishes.target_recall)
+        base, kind = build(corpus, keys, settings.factory, measure=measure)
+        partition, measured = cls(base, kind, len(base.rows)), tune(base.codes.here(), settings.target_recall)
         if measured:
             effort = measured.effort
             partition = replace(partition, effort=effort, trained_probes=effort.probes, recall=measured.recall)
@@ -104,16 +104,16 @@ class Partition:
         base = self.base.rows["key"] if self.alive is None else self.base.rows["key"][self.alive]
         return distinct(np.concatenate([base, self.recent.rows["key"]]) if self.recent else base)
 
-    def without_stale(self, changes: Changes) -> tuple["Partition", Array]:
-        """Itself without the rows that are out of date, and the places in ``changes.keys`` of the videos it has."""
-        numbers, places = changes.verdicts(self.base)
+    def without_stale(self, review: Review) -> tuple["Partition", Array]:
+        """Itself without the rows that are out of date, and the places in ``review.keys`` of the videos it has."""
+        numbers, places = review.suspects_in(self.base)
         if len(numbers) and self.alive is not None:
             places[~self.alive[numbers]] = -1
         held, partition = places[places >= 0], self
         if len(held) < len(places):
             partition = replace(self, dead=distinct(np.concatenate([self.dead, numbers[places < 0]])))
         if self.recent:
-            numbers, places = changes.verdicts(self.recent)
+            numbers, places = review.suspects_in(self.recent)
             held = np.concatenate([held, places[places >= 0]])
             kept = np.delete(np.arange(len(self.recent.rows)), numbers[places < 0])
             if len(kept) < len(self.recent.rows):
@@ -124,11 +124,11 @@ class Partition:
     def _no_rows(self) -> Layer:
         return Layer(Codes.flat(self.base.codes.shape.dim))
 
-    def extended(self, corpus: Corpus, new: Array, wishes: Wishes, *, seal: bool = False) -> "Partition | None":
+    def extended(self, corpus: Corpus, new: Array, settings: Settings, *, seal: bool = False) -> "Partition | None":
         """With the ``new`` segments, or ``None`` if it is time to build it again. ``seal`` leaves no recent layer."""
         recent, dim = self.recent or self._no_rows(), self.base.codes.shape.dim
         added = len(recent.rows) + len(new)
-        if len(self.dead) > _MOST_DEAD_SHARE * len(self.base.rows) or self._is_outgrown(self.size + len(new), wishes):
+        if len(self.dead) > _MOST_DEAD_SHARE * len(self.base.rows) or self._is_outgrown(self.size + len(new), settings):
             return None
         if not (len(new) or (seal and added)):
             return self
@@ -137,16 +137,16 @@ class Partition:
         earlier = [recent.chunk(np.arange(len(recent.rows)))] if self.recent else []
         base = self.base.extended(itertools.chain(earlier, chunks_of(corpus, new, dim)), added)
         grown = replace(self, base=base, recent=None)
-        measured = tune(base.codes.here(), wishes.target_recall, self.effort.probes)
+        measured = tune(base.codes.here(), settings.target_recall, self.effort.probes)
         if measured is None:
             return grown
-        is_spoiled = measured.recall < min(wishes.target_recall, self.recall)
+        is_spoiled = measured.recall < min(settings.target_recall, self.recall)
         if is_spoiled or measured.effort.probes > _MOST_SLOWDOWN * self.trained_probes:
             return None
         return replace(grown, effort=measured.effort, recall=measured.recall)
 
-    def _is_outgrown(self, rows: int, wishes: Wishes) -> bool:
+    def _is_outgrown(self, rows: int, settings: Settings) -> bool:
         shape = self.base.codes.shape
-        if wishes.factory == "Flat":
+        if settings.factory == "Flat":
             return False
         return rows * shape.dim > FLAT_UP_TO_VALUES if shape.is_flat else rows > _MOST_GROWTH * self.trained_on

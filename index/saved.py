@@ -15,7 +15,7 @@ from reelseek.index.codes import HeldCodes
 from reelseek.index.corpus import ROW, Contents
 from reelseek.index.files import INDEX_FILE, read_array, read_codes, write_array, write_codes
 from reelseek.index.layer import Layer
-from reelseek.index.partition import Partition, Wishes
+from reelseek.index.partition import Partition, Settings
 from reelseek.index.recall import Effort
 
 _FORMAT_VERSION = 1
@@ -39,7 +39,7 @@ class Index:
 
     signature: str
     features: list[str]
-    wishes: Wishes
+    settings: Settings
     contents: Contents | None = None
     partitions: Sequence[Partition] = ()
 
@@ -65,12 +65,12 @@ class Shelf:
     folder: Path
     holder: Holder = hold_here
 
-    def wishes(self) -> Wishes:
+    def settings(self) -> Settings:
         """They outlive an index that has to be made again."""
-        manifest, usual = self._manifest(), Wishes()
+        manifest, usual = self._manifest(), Settings()
         factory, recall, size = (manifest.get(name, value) for name, value in asdict(usual).items())
         if isinstance(factory, str | None) and isinstance(recall, float | int) and isinstance(size, int) and size > 0:
-            return Wishes(factory, recall, size)
+            return Settings(factory, recall, size)
         return usual
 
     def read(self, signature: str) -> Index | None:
@@ -86,8 +86,8 @@ class Shelf:
         bases = self._loaded([record["base"] for record in records], self.holder)
         sound = list(filter(None, map(self._partition, records, bases)))
         contents = manifest["contents"] if len(sound) == len(records) else None
-        wishes = Wishes(manifest["factory"], manifest["target_recall"], manifest["partition_size"])
-        return Index(signature, manifest["features"], wishes, contents, sound)
+        settings = Settings(manifest["factory"], manifest["target_recall"], manifest["partition_size"])
+        return Index(signature, manifest["features"], settings, contents, sound)
 
     def _manifest(self) -> dict[str, Any]:
         try:
@@ -147,7 +147,7 @@ class Shelf:
             "format": _FORMAT_VERSION,
             "signature": index.signature,
             "features": index.features,
-            **asdict(index.wishes),
+            **asdict(index.settings),
             "partitions": list(records),
             "contents": index.contents,
         }

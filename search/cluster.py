@@ -17,7 +17,7 @@ from reelseek.core.progress import task
 from reelseek.index.codes import Codes, Found, HeldCodes, Request, Shape
 from reelseek.index.corpus import Corpus
 from reelseek.index.files import read_codes
-from reelseek.index.partition import Wishes
+from reelseek.index.partition import Settings
 from reelseek.index.rebuilding import Built, build_partition
 from reelseek.search.options import SearchOptions
 from reelseek.search.searcher import OpenModel, Searcher
@@ -46,7 +46,7 @@ class ScorerRecipe:
 
 
 def build_on_ray(
-    address: str, recipe: ScorerRecipe, corpus: Corpus, partitions: list[Array], wishes: Wishes
+    address: str, recipe: ScorerRecipe, corpus: Corpus, partitions: list[Array], settings: Settings
 ) -> Iterator[Built]:
     connection = Connection(address)
     ray, nodes = connection.ray, connection.nodes()
@@ -56,7 +56,7 @@ def build_on_ray(
         cores = min(max(sum(node.cores for node in nodes) // len(partitions), 1), *(node.cores for node in nodes))
         memory = _BUILD_BYTES_A_VIDEO * max(map(len, partitions))
         build, shared = ray.remote(num_cpus=cores, memory=memory)(_build), ray.put(recipe)
-        calls = [build.remote(shared, corpus.signature, keys, wishes) for keys in partitions]
+        calls = [build.remote(shared, corpus.signature, keys, settings) for keys in partitions]
         with task("Indexing", len(calls), "partitions") as advance:
             for call in calls:
                 yield ray.get(call)
@@ -67,13 +67,13 @@ def build_on_ray(
         connection.close()
 
 
-def _build(recipe: ScorerRecipe, signature: str, keys: Array, wishes: Wishes) -> Built:
+def _build(recipe: ScorerRecipe, signature: str, keys: Array, settings: Settings) -> Built:
     _check_shared(recipe.root)
     scorer = Searcher(Store(recipe.root), Hardware("cpu"), recipe.open_model).scorer(recipe.options, recipe.bank)
     scorer = replace(scorer, known_bank_vectors=recipe.bank_vectors)
     if scorer.signature != signature:
         raise ReelseekError("The store's features or model changed while the index was being built. Run it again.")
-    return build_partition(scorer, keys, wishes)
+    return build_partition(scorer, keys, settings)
 
 
 def _explained(error: BaseException) -> BaseException:

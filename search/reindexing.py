@@ -6,7 +6,7 @@ from pathlib import Path
 
 from reelseek.core.errors import ReelseekError
 from reelseek.core.files import PathLike, stats_of
-from reelseek.index.partition import Wishes
+from reelseek.index.partition import Settings
 from reelseek.index.rebuilding import Builder, build_here, rebuild
 from reelseek.index.recall import joint_recall
 from reelseek.search.options import SearchOptions
@@ -33,7 +33,7 @@ class IndexReport:
 
 
 def reindex(
-    searcher: Searcher, options: SearchOptions, wishes: Wishes, query_bank: PathLike | None, ray: str | None
+    searcher: Searcher, options: SearchOptions, settings: Settings, query_bank: PathLike | None, ray: str | None
 ) -> IndexReport:
     """The store keeps ``query_bank`` only once its index has been made."""
     if query_bank is not None and (options.model or options.plain):
@@ -41,7 +41,7 @@ def reindex(
     is_builtin = query_bank == "builtin"
     bank = None if query_bank is None else read_bank("builtin" if is_builtin else Path(query_bank).expanduser())
     scorer = searcher.scorer(options, bank)
-    built = rebuild(scorer, wishes, build_here if ray is None else _builder_on(ray, searcher, scorer, options))
+    built = rebuild(scorer, settings, build_here if ray is None else _builder_on(ray, searcher, scorer, options))
     if query_bank is not None:
         keep_users_bank(searcher.store, None if is_builtin else bank)
     searcher.store.warm.clear()

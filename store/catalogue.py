@@ -26,8 +26,8 @@ _COLUMNS = {"keys": np.uint64, "revisions": np.int64, "statuses": np.uint8, "sha
 
 
 @dataclass(frozen=True)
-class Table:
-    """Entries, each with the number of its shard and its row there."""
+class Entries:
+    """Each with the number of its shard and its row there."""
 
     keys: Array
     revisions: Array
@@ -36,14 +36,14 @@ class Table:
     row_of: Array
 
     @classmethod
-    def of_shard(cls, shard: Shard, number: int) -> "Table":
+    def of_shard(cls, shard: Shard, number: int) -> "Entries":
         count = len(shard.videos)
         # Copies, since a view would keep the shard mapped.
         keys, revisions, statuses = (shard.videos[name].copy() for name in ("key", "revision", "status"))
         return cls(keys, revisions, statuses, np.full(count, number, np.int32), np.arange(count, dtype=np.int32))
 
     @classmethod
-    def joined(cls, tables: Sequence["Table"]) -> "Table":
+    def joined(cls, tables: Sequence["Entries"]) -> "Entries":
         def column(name: str) -> Array:
             return np.concatenate([np.empty(0, _COLUMNS[name]), *(getattr(table, name) for table in tables)])
 
@@ -52,8 +52,8 @@ class Table:
     def __len__(self) -> int:
         return len(self.keys)
 
-    def take(self, positions: Array) -> "Table":
-        return Table(**{name: getattr(self, name)[positions] for name in _COLUMNS})
+    def take(self, positions: Array) -> "Entries":
+        return Entries(**{name: getattr(self, name)[positions] for name in _COLUMNS})
 
     def positions_of(self, keys: Array) -> Array:
         return positions_in(self.keys, keys)
@@ -62,7 +62,7 @@ class Table:
         return getattr(self, name)[positions]
 
     @property
-    def whole(self) -> "Table":
+    def whole(self) -> "Entries":
         return self
 
     @cached_property
@@ -81,7 +81,7 @@ class Table:
 class Overlay:
     """Reads as a sorted table without its ``hidden`` positions and with ``added`` entries, but copies none of it."""
 
-    def __init__(self, under: Table, hidden: Array, added: Table) -> None:
+    def __init__(self, under: Entries, hidden: Array, added: Entries) -> None:
         self._under, self._hidden, self._added = under, hidden, added
         self._showing_before_hidden = hidden - np.arange(len(hidden))
         self._showing_before_added = self._showing_before(added.keys)
@@ -111,12 +111,12 @@ class Overlay:
         return values
 
     @cached_property
-    def whole(self) -> Table:
+    def whole(self) -> Entries:
         def column(name: str) -> Array:
             showing = np.delete(getattr(self._under, name), self._hidden)
             return np.insert(showing, self._showing_before_added, getattr(self._added, name))
 
-        return Table(**{name: column(name) for name in _COLUMNS})
+        return Entries(**{name: column(name) for name in _COLUMNS})
 
     @cached_property
     def usable_count(self) -> int:
@@ -136,18 +136,18 @@ class Catalogue:
     """The newest entry of each key in some shards: tombstones in ``removed``, the others in ``live``."""
 
     shard_names: list[str]
-    live: Table | Overlay
-    removed: Table
+    live: Entries | Overlay
+    removed: Entries
 
     def extended(self, shards: Sequence[Shard], names: list[str]) -> "Catalogue":
         """With all of ``shards``, which have these ``names`` and begin with its own."""
         if names == self.shard_names:
             return self
         under = self.live.whole
-        later = Table.joined([Table.of_shard(shards[n], n) for n in range(len(self.shard_names), len(names))])
+        later = Entries.joined([Entries.of_shard(shards[n], n) for n in range(len(self.shard_names), len(names))])
         hidden = under.positions_of(distinct(later.keys)) if len(under) else np.empty(0, int)
         hidden = hidden[hidden >= 0]
-        newest = _newest(Table.joined([under.take(hidden), self.removed, later]), names)
+        newest = _newest(Entries.joined([under.take(hidden), self.removed, later]), names)
         is_removed = newest.statuses == Status.REMOVED.value
         added = newest.take(~is_removed)
         return Catalogue(names, Overlay(under, hidden, added) if len(under) else added, newest.take(is_removed))
@@ -159,10 +159,10 @@ class Catalogue:
         return Catalogue(self.shard_names, self.live.whole, self.removed)
 
 
-EMPTY = Catalogue([], Table.joined([]), Table.joined([]))
+EMPTY = Catalogue([], Entries.joined([]), Entries.joined([]))
 
 
-def _newest(table: Table, shard_names: list[str]) -> Table:
+def _newest(table: Entries, shard_names: list[str]) -> Entries:
     """For each distinct key in order, the entry of its highest revision. Of equals, that of the latest shard."""
     order = np.argsort(table.keys)
     keys = table.keys[order]
@@ -182,7 +182,7 @@ def read_catalogue(folder: Path, present: set[str]) -> Catalogue:
         with suppress(OSError, ValueError, KeyError, TypeError):
             arrays = hdf5.arrays_in(map_file(path), path)
             names = [name.decode() for name in arrays["shards"].tolist()]
-            live, removed = (Table(**{name: arrays[f"{kind}_{name}"] for name in _COLUMNS}) for kind in _TABLES)
+            live, removed = (Entries(**{name: arrays[f"{kind}_{name}"] for name in _COLUMNS}) for kind in _TABLES)
             if present.issuperset(names):
                 return Catalogue(names, live, removed)
     return EMPTY

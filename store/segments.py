@@ -62,16 +62,6 @@ def _row_ranges(seconds: Array, starts: Array, ends: Array) -> tuple[Array, Arra
     return np.where(counts > 0, firsts, np.maximum(firsts - 1, 0)), np.maximum(counts, 1)
 
 
-def rows_of(feature: Feature, key: int, start: float, end: float) -> tuple[Array, Array]:
-    """The frames and seconds in a stretch of a video. Empty where the feature lacks the video."""
-    [position] = feature.find(np.array([key], np.uint64))
-    if position < 0:
-        return np.empty((0, feature.identity.dim), np.float16), np.empty(0)
-    frames, seconds = feature.frames(position)
-    [first], [count] = _row_ranges(seconds, np.array([start]), np.array([end]))
-    return frames[first : first + count], seconds[first : first + count]
-
-
 def _is_whole(segments: Array) -> Array:
     return (segments["start"] == 0) & (segments["end"] == np.inf)
 

@@ -65,6 +65,10 @@ class Video:
     recorded: str = ""
     has_text_tracks: bool = False
 
+    def is_newer_than(self, other: "Video") -> bool:
+        """Of two features' records of one video, that of the newer file counts."""
+        return (bool(self.path), self.mtime_ns) > (bool(other.path), other.mtime_ns)
+
     @property
     def is_unread(self) -> bool:
         return self.size < 0

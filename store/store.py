@@ -53,7 +53,7 @@ class Store:
         marker = self.root / _MARKER
         if not marker.is_file():
             occupied = self.root.is_file() or any(_is_content(item.name) for item in self.root.glob("*"))
-            if occupied and not marker.is_file():
+            if occupied and not marker.is_file():  # Another run may just have made the store.
                 raise ReelseekError(f"'{self.root}' is not a reelseek store. Choose a new or empty folder.")
             if not create:
                 raise ReelseekError(
@@ -210,7 +210,7 @@ class Store:
         for feature in self.all_features():
             for video in feature.videos():
                 other = videos.setdefault(video.id, video)
-                if (bool(video.path), video.mtime_ns) > (bool(other.path), other.mtime_ns):
+                if video.is_newer_than(other):
                     videos[video.id] = video
         return videos
 

@@ -53,8 +53,8 @@ def test_shards_over_a_catalogue_read_as_the_newest_entries(commits, fewest):
 
 def test_a_catalogue_spares_reading_the_keys_unless_it_is_damaged_or_outdated(tmp_path, monkeypatch):
     monkeypatch.setattr(catalogue, "FEWEST_TO_CATALOGUE", 5)
-    store, read, of_shard = new_store(tmp_path), [], catalogue.Table.of_shard
-    monkeypatch.setattr(catalogue.Table, "of_shard", lambda shard, n: read.append(n) or of_shard(shard, n))
+    store, read, of_shard = new_store(tmp_path), [], catalogue.Entries.of_shard
+    monkeypatch.setattr(catalogue.Entries, "of_shard", lambda shard, n: read.append(n) or of_shard(shard, n))
 
     def reopened():
         read.clear()

@@ -374,12 +374,12 @@ class Collection:
             partition_size: The most segments in one partition; by default about a million.
             ray: A Ray cluster's address, or ``local``, on which to build the partitions in parallel.
         """
-        from reelseek.index.partition import PARTITION_SEGMENTS, Wishes
+        from reelseek.index.partition import PARTITION_SEGMENTS, Settings
         from reelseek.search.reindexing import reindex
 
         options = SearchOptions(model=model, plain=plain, features=features)
-        wishes = Wishes(factory, recall, PARTITION_SEGMENTS if partition_size is None else partition_size)
-        return reindex(self.searcher, options, wishes, query_bank, ray)
+        settings = Settings(factory, recall, PARTITION_SEGMENTS if partition_size is None else partition_size)
+        return reindex(self.searcher, options, settings, query_bank, ray)
 
     def on_ray(self, address: str) -> AbstractContextManager[None]:
         """Within this ``with`` block, the actors of a Ray cluster, or of a ``local`` one, hold the indexes."""
