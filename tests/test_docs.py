@@ -55,7 +55,13 @@ def workspace(tmp_path, monkeypatch):
     Path("pairs.csv").write_text("first,second,same\nreference.mp4,attempt.mp4,no\nreference.mp4,red-green-blue0,yes")
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh", "python")], ids=lambda page: page.name)
+def pages_with_examples():
+    for page in PAGES:
+        if code := "".join(code for _, code in blocks(page, "sh", "python")):
+            yield pytest.param(page, id=page.name, marks=[pytest.mark.slow] if "reelseek train" in code else [])
+
+
+@pytest.mark.parametrize("page", list(pages_with_examples()))
 def test_examples_run(workspace, page, monkeypatch):
     if not any("extract" in code for _, code in blocks(page, "sh", "python")):
         Collection().extract("~/Videos", features="clip,resnext")
