@@ -18,6 +18,7 @@ from reelseek.store.shard import Entry, Video
 from reelseek.verify.procedures import Labelled, Pair, read_procedures
 
 Part = Literal["tuning", "held-out"]
+RealSet = Literal["handwash", "captaincook", "jigsaws"]
 Step = tuple[str, float, float]
 
 _TAKES = {"tuning": (2, 3, 4, 5), "held-out": (6, 7, 8, 9, 10)}
@@ -128,14 +129,14 @@ def jigsaws(data: Path, feature: Feature, part: Part) -> list[list[Recording]]:
     return [recordings_in(data, feature, "person", [person], "procedure") for person in _SURGEONS[part]]
 
 
-def labelled_pairs(data: Path, feature: Feature, part: Part) -> tuple[dict[Labelled, Array], list[Pair]]:
+def labelled_pairs(kind: RealSet, data: Path, feature: Feature, part: Part) -> tuple[dict[Labelled, Array], list[Pair]]:
     """A set as SVIP's heads take it: each video's frames, and the pairs of a reference and an attempt."""
-    if data.name == "jigsaws":
+    if kind == "jigsaws":
         recordings = itertools.chain.from_iterable(jigsaws(data, feature, part))
         frames = {Labelled(each.entry.video.id, each.kind): each.entry.frames for each in recordings}
         return frames, [Pair(first, second) for first, second in itertools.combinations(frames, 2)]
     frames, pairs = {}, []
-    is_cooking = data.name == "captaincook"
+    is_cooking = kind == "captaincook"
     for trial in captaincook(data, feature, part, 1) if is_cooking else handwash(feature, part, 1, uneven=False):
         videos = []
         for recording in (*trial.references, *trial.attempts):

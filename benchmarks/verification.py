@@ -1,6 +1,5 @@
-"""Accuracy and speed of procedure verification on a set in SVIP's format."""
+"""Accuracy of procedure verification on a set in SVIP's format."""
 
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
@@ -8,12 +7,12 @@ from typing import Any, cast
 import numpy as np
 
 from reelseek.api.collection import Collection
-from reelseek.benchmarks.procedure_sets import Part, labelled_pairs
-from reelseek.benchmarks.processes import seconds_of
+from reelseek.benchmarks.procedure_sets import Part, RealSet, labelled_pairs
+from reelseek.benchmarks.processes import scratch_folder
+from reelseek.benchmarks.sets.recombined import UCF_FPS
 from reelseek.core.hardware import Hardware
 from reelseek.core.tables import read_table
 from reelseek.evaluate.verification import VerificationReport, evaluate_pairs
-from reelseek.store.shard import Entry, Video
 from reelseek.store.store import Store
 from reelseek.train.options import TrainOptions
 from reelseek.verify.procedures import Procedures, make_pairs, read_procedures
@@ -21,16 +20,13 @@ from reelseek.verify.recordings import frame_feature
 from reelseek.verify.training import train_verifier
 from reelseek.verify.verifier import open_verifier
 
-# Each row's head, recipe and left-out parts.
+# Each row's head and recipe.
 _ROWS = {
-    "tsn": ("tsn", "paper", ()),
-    "trn": ("trn", "paper", ()),
-    "tsm": ("tsm", "paper", ()),
-    "joined-frames": ("cat", "paper", ("encoder", "alignment")),
-    "with-encoder": ("cat", "paper", ("alignment",)),
-    "cat": ("cat", "paper", ()),
-    "cat-default": ("cat", "default", ()),
-    "swin": ("swin", "paper", ()),
+    "tsn": ("tsn", "paper"),
+    "trn": ("trn", "paper"),
+    "tsm": ("tsm", "paper"),
+    "cat": ("cat", "paper"),
+    "cat-default": ("cat", "default"),
 }
 
 
@@ -40,39 +36,29 @@ def _scores(method: str, report: VerificationReport) -> dict[str, Any]:
     return {"method": method, **figures, **passing}
 
 
-def _table(
-    store: Store, data: Procedures, rows: str, options: TrainOptions, hardware: Hardware
-) -> list[dict[str, Any]]:
+def _table(store: Store, data: Procedures, rows: str, epochs: int, hardware: Hardware) -> list[dict[str, Any]]:
     table = [
         _scores(method, evaluate_pairs(open_verifier(store, hardware, plain=plain), data, "test", None))
         for method, plain in (("untrained, 16 joined frames", True), ("untrained, step by step", False))
     ]
     for row in filter(None, rows.split(",")):
-        head, recipe, without = _ROWS[row]
-        name = f"{row}-end-to-end" if options.end_to_end else row
-        own = replace(options, recipe=recipe, without=without)
-        report = train_verifier(store, data, head, name, own, hardware, overwrite=False)
-        scores = _scores(name, evaluate_pairs(open_verifier(store, hardware, model=name), data, "test", None))
+        head, recipe = _ROWS[row]
+        options = TrainOptions(epochs=epochs, recipe=recipe)
+        report = train_verifier(store, data, head, row, options, hardware, overwrite=False)
+        scores = _scores(row, evaluate_pairs(open_verifier(store, hardware, model=row), data, "test", None))
         training = {"validation_auc": report.validation, "best_epoch": report.best_epoch}
         table.append(scores | training | {"seconds_per_epoch": report.seconds_per_epoch})
     return table
 
 
 def verification(
-    procedures: Path,
-    store: Path,
-    rows: str = "tsn,trn,tsm,joined-frames,with-encoder,cat,cat-default",
-    epochs: int | None = None,
-    backbone: str | None = None,
-    size: str = "180x320",
-    device: str = "auto",
+    procedures: Path, store: Path, rows: str = ",".join(_ROWS), epochs: int = 8, device: str = "auto"
 ) -> list[dict[str, Any]]:
-    """Test AUC and WDR of the untrained methods and of each trained row. With --backbone, rows train end to end."""
-    options = TrainOptions(epochs=epochs, end_to_end=bool(backbone), backbone=backbone, size=size)
-    return _table(Store(store), read_procedures(procedures), rows, options, Hardware(device))
+    """Test AUC and WDR of the untrained methods, and of each row trained on STORE's features and kept there."""
+    return _table(Store(store), read_procedures(procedures), rows, epochs, Hardware(device))
 
 
-def verification_outcomes(procedures: Path, store: Path, splits: str = "train,val,test") -> list[dict[str, Any]]:
+def verification_outcomes(procedures: Path, store: Path, splits: str = "test") -> list[dict[str, Any]]:
     """What the default threshold tells each kind of pair. Training lists hold only matching pairs, so some are made."""
     data, verifier = read_procedures(procedures), open_verifier(Store(store), Hardware("cpu"))
     data = replace(data, pairs=data.pairs | {"train": make_pairs(data.videos["train"])})
@@ -85,24 +71,23 @@ def verification_outcomes(procedures: Path, store: Path, splits: str = "train,va
 
 
 def heads_on_real_sets(
-    data: Path, store: Path, rows: str = "tsn,trn,tsm,joined-frames,cat,cat-default", epochs: int = 10
+    name: RealSet, data: Path, store: Path, rows: str = ",".join(_ROWS), epochs: int = 8
 ) -> list[dict[str, Any]]:
-    """Heads on the stored features of the handwash, captaincook or jigsaws folder DATA, against one reference.
+    """Heads on the stored features of the set NAME, which is in DATA, against one reference.
 
     They train on the set's tuning part, whose pairs also choose their epoch, and are tested on its held-out part.
     """
     feature, frames = frame_feature(Store(store)), dict[str, Any]()
     videos, pairs = {}, {}
     for split, part in (("train", "tuning"), ("test", "held-out")):
-        rows_of, pairs[split] = labelled_pairs(data, feature, cast(Part, part))
+        rows_of, pairs[split] = labelled_pairs(name, data, feature, cast(Part, part))
         frames |= {video.video: own for video, own in rows_of.items()}
         videos[split] = list(rows_of)
     labelled = Procedures(videos, pairs | {"val": pairs["train"], "train": make_pairs(videos["train"])}, {})
-    with tempfile.TemporaryDirectory() as folder:
-        np.savez(Path(folder, "frames.npz"), allow_pickle=False, **frames)
-        scratch = Collection(Path(folder, "store"), device="cpu")
-        scratch.import_vectors(Path(folder, "frames.npz"), feature="frames")
-        return _table(scratch.store, labelled, rows, TrainOptions(epochs=epochs), scratch.hardware)
+    with scratch_folder() as folder:
+        scratch = Collection(folder, device="cpu")
+        scratch.import_vectors(frames, feature="frames")
+        return _table(scratch.store, labelled, rows, epochs, scratch.hardware)
 
 
 def _single_change(a: list[str], b: list[str]) -> tuple[str, set[str]] | None:
@@ -117,7 +102,7 @@ def _single_change(a: list[str], b: list[str]) -> tuple[str, set[str]] | None:
     return ("out_of_order", moved or swapped) if moved or len(swapped) == 2 else None
 
 
-def localisation(procedures: Path, store: Path, fps: float, split: str = "test") -> dict[str, Any]:
+def localisation(procedures: Path, store: Path, fps: float = UCF_FPS, split: str = "test") -> dict[str, Any]:
     """On pairs that differ by one change, how often the first difference has the right kind and overlaps its step.
 
     The set's steps.csv gives each step's frames, at FPS. A pair that is judged the same counts as a miss.
@@ -150,28 +135,4 @@ def localisation(procedures: Path, store: Path, fps: float, split: str = "test")
     return {"pairs": len(cases), "right_percent": overall, "judged_same": sum(v.same for v in verdicts), **by_kind}
 
 
-def verification_speed(procedures: Path, store: Path) -> dict[str, Any]:
-    """Pairs a second from stored features, and two one-hour videos joined from them, differences included."""
-    verifier = open_verifier(Store(store), Hardware("cpu"))
-    names = [(pair.first.video, pair.second.video) for pair in read_procedures(procedures).pairs_in("test")]
-
-    def distances() -> None:
-        entries, pairs = verifier.gather(names)
-        verifier.distances(verifier.encode(entries), pairs)
-
-    distances()
-    entries = verifier.gather(names)[0]
-    joined = (np.concatenate([entry.frames for entry in order]) for order in (entries, entries[::-1]))
-    hours = [
-        Entry(Video("hour"), duration_seconds=3600, frames=np.resize(f, (3600, f.shape[1])), seconds=np.arange(3600.0))
-        for f in joined
-    ]
-    return {
-        "pairs_per_second": len(names) / seconds_of(distances),
-        "pairs_per_second_with_differences": len(names)
-        / seconds_of(lambda: verifier.verdicts(*verifier.gather(names))),
-        "two_hours_seconds": seconds_of(lambda: verifier.verdicts(hours, [(0, 1)])),
-    }
-
-
-COMMANDS = (verification, verification_outcomes, heads_on_real_sets, localisation, verification_speed)
+COMMANDS = (verification, verification_outcomes, heads_on_real_sets, localisation)

@@ -23,7 +23,6 @@ from reelseek.extract.sampling import choose
 from reelseek.extract.sources import find_videos
 from reelseek.store.shard import Entry
 from reelseek.store.store import Store
-from reelseek.store.writer import ShardWriter
 
 _VIDEOS_A_ROUND = 125
 _BATCHES_A_LANE = 12
@@ -33,16 +32,10 @@ class Trial:
     """An extraction that is loaded and planned. With no ``features``, it has a new store's."""
 
     def __init__(
-        self,
-        root: Path,
-        videos: Path,
-        features: Sequence[str],
-        limit: int | None,
-        hardware: Hardware,
-        frames: int | None = None,
+        self, root: Path, videos: Path, features: Sequence[str], limit: int | None, hardware: Hardware
     ) -> None:
         self.store = Store(root, create=True)
-        settled = settle_features(self.store, features, {"frames": frames} if frames else {})
+        settled = settle_features(self.store, features, {})
         self.first = settled[0]
         self.extractor = Extractor(self.store, settled, hardware)
         self.work = list(plan(self.store, Survey(find_videos([videos])[:limit]), [each.name for each in settled]).work)
@@ -113,31 +106,22 @@ def extraction(
     feature: str = "clip",
     limit: int | None = None,
     plain_every: int = 1,
-    frames: int | None = None,
-    keep: Path | None = None,
     device: str = "cpu",
     precision: Precision = "auto",
 ) -> dict[str, Any]:
     """Time extraction, start-up aside. All take turns, so that a drifting machine favours none.
 
-    The plain loop reads one video in PLAIN_EVERY. With --keep, that store gets both sets of vectors, the plain
-    loop's as FEATURE-float32.
+    The plain loop reads one video in PLAIN_EVERY.
     """
     with scratch_folder() as scratch:
-        trial = Trial(keep or scratch, videos, [feature], limit, Hardware(device, precision), frames)
-        plain, name = PlainLoop(trial), trial.first.name
-        identity = trial.store.define(f"{name}-float32", trial.store.identity(name))
-        seconds, model_rates, cosines = 0.0, [], []
+        trial = Trial(scratch, videos, [feature], limit, Hardware(device, precision))
+        plain, seconds, model_rates, cosines = PlainLoop(trial), 0.0, [], []
         for part in slices(len(trial.work), _VIDEOS_A_ROUND):
             model_rates.append(trial.model_rate())
             seconds += trial.seconds(trial.work[part])
             model_rates.append(trial.model_rate())
-            with ShardWriter(trial.store.feature(f"{name}-float32")) as writer:
-                for item in trial.work[part][::plain_every]:
-                    entry, vectors = trial.stored(item), plain.vectors(item)
-                    cosines.append(cosines_of(entry.frames, vectors))
-                    timing = entry.duration_seconds, vectors, entry.seconds, identity.pool(vectors)
-                    writer.add(Entry(entry.video, entry.status, "", *timing))
+            for item in trial.work[part][::plain_every]:
+                cosines.append(cosines_of(trial.stored(item).frames, plain.vectors(item)))
         rows = sum(len(trial.stored(item).frames) for item in trial.work)
     rate, model_rate = rows / seconds, float(np.mean(model_rates))
     return {

@@ -2,7 +2,6 @@
 
 import importlib
 import shutil
-import subprocess
 import wave
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from reelseek.benchmarks.processes import scratch_folder
+from reelseek.benchmarks.sets.ffmpeg import ffmpeg
 from reelseek.core.arrays import Array
 from reelseek.core.files import read_json, write_json
 from reelseek.extract.encoders.hub import hub_file
@@ -46,10 +46,6 @@ class Known:
 
 def read_known(material: Path) -> list[Known]:
     return [Known(**each) for each in read_json(material / "known.json")]
-
-
-def ffmpeg(*arguments: object) -> None:
-    subprocess.run(["ffmpeg", "-v", "error", "-y", *map(str, arguments)], check=True)
 
 
 def _spread(text: str, start: float, end: float) -> list[Word]:

@@ -13,7 +13,8 @@ from rapidfuzz.distance import Levenshtein
 
 from reelseek import Collection
 from reelseek.benchmarks.processes import reelseek, scratch_folder, seconds_of
-from reelseek.benchmarks.words.material import ffmpeg, read_known
+from reelseek.benchmarks.sets.ffmpeg import ffmpeg
+from reelseek.benchmarks.words.material import read_known
 from reelseek.core.files import read_json
 from reelseek.core.hardware import Hardware
 from reelseek.core.words import joined
@@ -51,7 +52,7 @@ def _extracting(feature: str, store: Path) -> Callable[[Sequence[Path]], tuple[f
     return extract
 
 
-def speech(material: Path, model: str = "openai/whisper-base", voiced: int = 6) -> list[dict[str, Any]]:
+def speech(material: Path, model: str = "openai/whisper-base", voiced: int = 4) -> list[dict[str, Any]]:
     """Beside the transformers pipeline in float32, decoding greedily too. Ours also reads the files and stores."""
     import torch
     from transformers import pipeline

@@ -1,11 +1,13 @@
 """Constructed copies of real footage, among different recordings of the same cameras and screens. Needs `ffmpeg`."""
 
-import subprocess
+import shutil
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from reelseek.benchmarks.sets.ffmpeg import ffmpeg
+from reelseek.benchmarks.sets.recorded import files_in
 from reelseek.core.files import write_json
 from reelseek.extract.media.reading import open_source
 
@@ -13,6 +15,10 @@ STRETCH_SECONDS = 20
 _SHORTEST_SOURCE_SECONDS = 10
 _MOST_HEIGHT = 360
 _MOST_FPS = 15
+# Settings were chosen on other recordings of the same sources.
+_SIGNS = ("milk", "night", "no", "please", "school", "sister", "sorry", "student", "thanks", "walk", "want", "yes")
+_KNOTS = ("D001", "D002", "D003", "F001", "F002", "G005")
+_SCENES = range(6, 12)
 
 _CENTRED = "(ow-iw)/2:(oh-ih)/2"
 _LOGO = (
@@ -41,9 +47,7 @@ ALTERATIONS = {
 def _encode(source: Path, filters: str, target: Path, *options: str) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     codec = ["-an", "-pix_fmt", "yuv420p", "-c:v", "libx264", "-preset", "superfast"]
-    subprocess.run(
-        ["ffmpeg", "-nostdin", "-v", "error", "-y", "-i", source, "-vf", filters, *codec, *options, target], check=True
-    )
+    ffmpeg("-i", source, "-vf", filters, *codec, *options, target)
 
 
 def _stretches(recording: Path, folder: Path) -> list[Path]:
@@ -74,21 +78,36 @@ def _copies(source: Path, number: int, out: Path, random: np.random.Generator) -
     return copies
 
 
-def altered_copies(ordinary: Path, cameras: Path, screens: Path, out: Path, each: int = 12) -> dict[str, Any]:
-    """Make the videos for `duplicates` and `excerpts` in OUT, from three folders of real ones.
+def altered_copies(
+    videos: Path, jigsaws: Path, handwash: Path, intel: Path, screencast: Path, out: Path, each: int = 10
+) -> dict[str, Any]:
+    """Put real recordings in OUT/whole, and in OUT/cut their stretches and altered copies of some.
 
-    The recordings are cut into stretches. EACH of every folder's get five altered copies and an excerpt of 4 to 8 s.
+    VIDEOS are MSR-VTT's; JIGSAWS and HANDWASH are what their `-set` commands make. EACH stretches of every kind of
+    footage get five altered copies and an excerpt of 4 to 8 s.
     """
-    random, truth = np.random.default_rng(0), list[dict[str, Any]]()
-    for footage, folder in {"ordinary": ordinary, "cameras": cameras, "screens": screens}.items():
-        stretches = [path for recording in sorted(folder.iterdir()) for path in _stretches(recording, out / footage)]
+    recordings = {
+        "ordinary": files_in(videos, "*.mp4")[19::40],
+        "cameras": [
+            *(jigsaws / f"videos/Knot_Tying_{name}.avi" for name in _KNOTS),
+            *files_in(handwash, "take0[456]_*.mp4"),
+            *(intel / f"{name}.mkv" for name in _SIGNS),
+            intel / "one-by-one-person-detection.mp4",
+        ],
+        "screens": [screencast / f"transnetv2/segments/{number}/segment_{number}.mp4" for number in _SCENES],
+    }
+    random, truth, whole, cut = np.random.default_rng(0), list[dict[str, Any]](), out / "whole", out / "cut"
+    whole.mkdir(parents=True)
+    for footage, files in recordings.items():
+        copied = sorted(shutil.copyfile(file, whole / file.name) for file in files)
+        stretches = [path for recording in copied for path in _stretches(recording, cut / footage)]
         truth += [{"id": f"{footage}/{path.name}", "footage": footage, "kind": "original"} for path in stretches]
         sources = [
             path for path in stretches if open_source(path).timeline.duration_seconds >= _SHORTEST_SOURCE_SECONDS
         ]
         for number, index in enumerate(random.permutation(len(sources))[:each]):
             origin = {"source": f"{footage}/{sources[index].name}", "footage": footage}
-            truth += [copy | origin for copy in _copies(sources[index], number, out, random)]
+            truth += [copy | origin for copy in _copies(sources[index], number, cut, random)]
     write_json(out / "truth.json", truth)
     return {"videos": len(truth), "originals": sum(video["kind"] == "original" for video in truth)}
 

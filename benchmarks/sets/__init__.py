@@ -1,0 +1,1 @@
+"""Commands that build the benchmarks' data from public sources."""
