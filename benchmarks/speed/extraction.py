@@ -10,7 +10,7 @@ import numpy as np
 
 from reelseek.benchmarks.processes import scratch_folder, seconds_of
 from reelseek.benchmarks.speed.gate import cosines_of, verdict
-from reelseek.benchmarks.speed.plain_loops import Pipeline, library_pipeline, plain_loop
+from reelseek.benchmarks.speed.plain_loops import library_pipeline, plain_loop
 from reelseek.core.arrays import Array, slices
 from reelseek.core.hardware import Hardware, Precision
 from reelseek.extract.extractor import Extractor
@@ -76,9 +76,9 @@ class Trial:
 class PlainLoop:
     """The baseline on a trial's frames, at its best batch size. It keeps count of its time and rows."""
 
-    def __init__(self, trial: Trial, pipeline: Pipeline | None = None, batch_size: int | None = None) -> None:
-        self._trial, self._pipeline = trial, pipeline or library_pipeline(trial.first.spec)
-        self.batch_size = batch_size or self._best_batch_size()
+    def __init__(self, trial: Trial) -> None:
+        self._trial, self._pipeline = trial, library_pipeline(trial.first.spec)
+        self.batch_size = self._best_batch_size()
         self._seconds, self._rows = 0.0, 0
 
     def _best_batch_size(self) -> int:

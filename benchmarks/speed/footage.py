@@ -12,15 +12,7 @@ from reelseek.extract.media.writing import write_video
 from reelseek.extract.sources import find_videos
 
 _FPS = 30
-KINDS = {
-    "1080p": ((1920, 1080), "libx264", {"g": "30", "sc_threshold": "0", "b": "8M"}),
-    "1080p-long-gop": ((1920, 1080), "libx264", {"g": "250", "sc_threshold": "0", "b": "8M"}),
-    "4k-hevc": (
-        (3840, 2160),
-        "libx265",
-        {"preset": "ultrafast", "b": "25M", "x265-params": "keyint=30:open-gop=0:log-level=none"},
-    ),
-}
+_SIZE = 1920, 1080
 
 
 def loop_video(source: Path, target: Path, seconds: float) -> None:
@@ -52,11 +44,11 @@ def _enlarged(videos: Path, size: tuple[int, int], seconds: int) -> Iterator[Arr
 
 
 def footage(
-    videos: Path, out: Path, kind: str = "1080p", seconds: int = 8, loops: int = 3, files: int = 4
+    videos: Path, out: Path, group: int = _FPS, seconds: int = 8, loops: int = 3, files: int = 4
 ) -> dict[str, object]:
-    """Make FILES large videos in OUT from the frames of VIDEOS. KIND is 1080p, 1080p-long-gop or 4k-hevc."""
-    size, codec, options = KINDS[kind]
-    write_video(piece := out / ".piece.mp4", _enlarged(videos, size, seconds), _FPS, codec=codec, **options)
+    """Make FILES 1080p H.264 videos in OUT from the frames of VIDEOS, with a key frame in every GROUP frames."""
+    piece = out / ".piece.mp4"
+    write_video(piece, _enlarged(videos, _SIZE, seconds), _FPS, g=str(group), sc_threshold="0", b="8M")
     for number in range(files):
         loop_video(piece, out / f"{number}.mp4", seconds * loops)
     return {"megabits_per_second": piece.stat().st_size * 8e-6 / seconds}

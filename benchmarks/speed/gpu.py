@@ -1,5 +1,7 @@
 """Every GPU measurement. Weights are seeded and random, which times the same as real ones."""
 
+import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,98 +10,114 @@ import torch
 from PIL import Image
 
 from reelseek.benchmarks.processes import scratch_folder, seconds_of
-from reelseek.benchmarks.speed.footage import footage
-from reelseek.benchmarks.speed.training import training
-from reelseek.core.arrays import Array, slices, unit
+from reelseek.benchmarks.speed.extraction import Trial
+from reelseek.benchmarks.speed.gate import cosines_of
+from reelseek.benchmarks.speed.torchcodec_loop import torchcodec_loop
+from reelseek.core.arrays import Array, slices
 from reelseek.core.hardware import Hardware, core_count
-from reelseek.extract.extractor import Extractor
-from reelseek.extract.feature_settings import settle_features
 from reelseek.extract.lanes import Lanes
 from reelseek.extract.photographs import sample_pictures
-from reelseek.extract.planning import Work
-from reelseek.extract.sources import find_videos
-from reelseek.store.shard import Video
-from reelseek.store.store import Store
 
 _ARCHITECTURE = "ViT-B-32-quickgelu"
-_FRAMES = 80_000
+_BATCH_SIZE = 256
+_COMPARED = 32
+
+Encode = Callable[[torch.Tensor], Array]
 
 
 class _Transformed(torch.utils.data.Dataset[torch.Tensor]):
-    def __init__(self, pictures: Array, transform: Any) -> None:
-        self._pictures, self._transform = pictures, transform
+    def __init__(self, frames: list[Array], transform: Any) -> None:
+        self._frames, self._transform = frames, transform
 
     def __len__(self) -> int:
-        return _FRAMES
+        return len(self._frames)
 
     def __getitem__(self, number: int) -> torch.Tensor:
-        return self._transform(Image.fromarray(self._pictures[number % len(self._pictures)]))
+        return self._transform(Image.fromarray(self._frames[number]))
 
 
-@torch.inference_mode()
-def _library_rate(model: Any, transform: Any, pictures: Array) -> float:
-    """open_clip under autocast, its own transform in a loader's workers, as clip-retrieval runs it."""
-    loader = torch.utils.data.DataLoader(
-        _Transformed(pictures, transform), 256, num_workers=core_count(), pin_memory=True
-    )
+def _under_autocast(model: Any, device: torch.device) -> Encode:
+    model = model.to(device)
 
-    def encode(batch: torch.Tensor) -> None:
-        with torch.autocast("cuda"):
-            model.encode_image(batch.cuda(non_blocking=True)).cpu()
+    def encode(batch: torch.Tensor) -> Array:
+        with torch.inference_mode(), torch.autocast(device.type):
+            return model.encode_image(batch.to(device, non_blocking=True)).float().cpu().numpy()
 
-    batches = iter(loader)
+    return encode
+
+
+def _library_rate(encode: Encode, dataset: _Transformed) -> float:
+    """open_clip's own transform in a loader's workers, as clip-retrieval runs it."""
+    size, pinned = min(_BATCH_SIZE, len(dataset) // 2), torch.cuda.is_available()
+    batches = iter(torch.utils.data.DataLoader(dataset, size, num_workers=core_count(), pin_memory=pinned))
     encode(next(batches))
-    return (_FRAMES - 256) / seconds_of(lambda: list(map(encode, batches)))
+    return (len(dataset) - size) / seconds_of(lambda: list(map(encode, batches)))
 
 
-def _stage(extractor: Extractor, pictures: Array) -> tuple[float, Array]:
-    frames = [pictures[number % len(pictures)] for number in range(_FRAMES)]
-    with Lanes(extractor.encoders) as lanes:
+def _stage(trial: Trial, frames: list[Array]) -> tuple[float, Array]:
+    """The rate from decoded frames, and the first ones' vectors."""
+    with Lanes(trial.extractor.encoders) as lanes:
 
         def encode(count: int) -> list[Array]:
             batches = [lanes.submit("clip", frames[part]) for part in slices(count, lanes.batch_sizes["clip"])]
             return [batch.result() for batch in batches]
 
-        vectors = np.concatenate(encode(_FRAMES // 10))[: len(pictures)]
-        return _FRAMES / seconds_of(lambda: encode(_FRAMES)), vectors
+        vectors = np.concatenate(encode(max(len(frames) // 10, _COMPARED)))[:_COMPARED]
+        return len(frames) / seconds_of(lambda: encode(len(frames))), vectors
 
 
-def _pipeline_rate(extractor: Extractor, videos: Path, count: int) -> float:
-    found = find_videos([videos])
-    work = [Work(Video(str(number), found[number % len(found)].path), ("clip",)) for number in range(count)]
-    rows: list[int] = []
-    return 1 / seconds_of(lambda: rows.append(extractor.run(work).frames)) * rows[0]
+def _pipeline_rate(trial: Trial) -> float:
+    seconds = trial.seconds(trial.work)
+    return sum(len(trial.stored(item).frames) for item in trial.work) / seconds
 
 
-def gpu(videos: Path, device: str = "cuda:0", large: bool = True) -> dict[str, Any]:
-    """The CLIP stage beside open_clip, the pipeline on VIDEOS and on large footage, and a full-size LAFF epoch."""
+def _beside_torchcodec(trial: Trial, encode: Encode, device: str) -> dict[str, float]:
+    """The peer reads the same frames, decoding on the CPU and then on the device. The ratio is to the faster."""
+    result, rates = {"large_frames_per_second": _pipeline_rate(trial)}, []
+    wanted = [(item.video.path, trial.frame_numbers(item)[:, 0]) for item in trial.work]
+    ours = np.concatenate([trial.stored(item).frames for item in trial.work])
+    for decoding_on in dict.fromkeys(("cpu", device)):
+        torchcodec_loop(encode, [(wanted[0][0], wanted[0][1][:2])], decoding_on)
+        started = time.perf_counter()
+        theirs = np.concatenate(torchcodec_loop(encode, wanted, decoding_on))
+        rates.append(len(theirs) / (time.perf_counter() - started))
+        result[f"torchcodec_on_{decoding_on}_frames_per_second"] = rates[-1]
+        result[f"torchcodec_on_{decoding_on}_worst_cosine"] = float(cosines_of(ours, theirs).min())
+    return result | {"large_ratio": result["large_frames_per_second"] / max(rates)}
+
+
+def gpu(
+    videos: Path, large_videos: Path, device: str = "cuda:0", frames: int = 80_000, limit: int | None = None
+) -> dict[str, Any]:
+    """The CLIP stage beside open_clip; the pipeline on VIDEOS; and on LARGE_VIDEOS beside torchcodec with open_clip.
+
+    Give `footage` at least two files a core, or the cores will not be kept busy.
+    """
     import open_clip
 
-    hardware = Hardware(device)
-    result: dict[str, Any] = {"gpu": torch.cuda.get_device_name(hardware.torch_device)}
+    hardware = Hardware(device, "half")
     torch.manual_seed(0)
     model, _, transform = open_clip.create_model_and_transforms(_ARCHITECTURE)
-    pictures = sample_pictures(1022, 224, 224)
-    with scratch_folder() as scratch, torch.cuda.device(hardware.torch_device):
-        torch.save(model.eval().state_dict(), scratch / "weights.pt")
-        store = Store(scratch / "store", create=True)
-        extractor = Extractor(
-            store, settle_features(store, [f"clip={_ARCHITECTURE}@{scratch / 'weights.pt'}"], {}), hardware
-        )
-        rate, vectors = _stage(extractor, pictures)
-        with torch.inference_mode():
-            expected = model.encode_image(torch.stack([transform(Image.fromarray(each)) for each in pictures[:64]]))
-        result |= {
+    pictures = sample_pictures(min(frames, 1022), 224, 224)
+    repeated = [pictures[number % len(pictures)] for number in range(frames)]
+    decoded = _Transformed(repeated, transform)
+    with torch.inference_mode():
+        expected = model.eval().encode_image(torch.stack([decoded[number] for number in range(_COMPARED)])).numpy()
+    with scratch_folder() as scratch:
+        torch.save(model.state_dict(), scratch / "weights.pt")
+        features = [f"clip={_ARCHITECTURE}@{scratch / 'weights.pt'}"]
+        small = Trial(scratch / "small", videos, features, limit, hardware)
+        rate, vectors = _stage(small, repeated)
+        encode = _under_autocast(model, torch.device(device))
+        library_rate = _library_rate(encode, decoded)
+        return {
             "stage_frames_per_second": rate,
-            "open_clip_frames_per_second": _library_rate(model.cuda(), transform, pictures),
+            "open_clip_frames_per_second": library_rate,
+            "ratio": rate / library_rate,
+            "worst_cosine_to_cpu": float(cosines_of(vectors, expected).min()),
+            "pipeline_frames_per_second": _pipeline_rate(small),
+            **_beside_torchcodec(Trial(scratch / "large", large_videos, features, limit, hardware), encode, device),
         }
-        result["ratio"] = rate / result["open_clip_frames_per_second"]
-        result["worst_cosine_to_cpu"] = float(np.sum(unit(vectors[:64]) * unit(expected.numpy()), 1).min())
-        result["pipeline_frames_per_second"] = _pipeline_rate(extractor, videos, 2000)
-        for kind in ("1080p", "1080p-long-gop", "4k-hevc") if large else ():
-            footage(videos, scratch / kind, kind, seconds=9 if "long" in kind else 3, loops=14, files=1)
-            result[f"{kind}_frames_per_second"] = _pipeline_rate(extractor, scratch / kind, 2 * core_count())
-    return result | {"laff_seconds_per_epoch": training(epochs=3, device=device)["seconds_per_epoch"]}
 
 
 COMMANDS = (gpu,)

@@ -1,7 +1,7 @@
 """CLIP's image tower beside the same model on OpenVINO and ONNX Runtime, each in its fastest way of using the cores."""
 
 import importlib.util
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 
 from reelseek.benchmarks.processes import scratch_folder, seconds_of
-from reelseek.benchmarks.speed.extraction import PlainLoop, Trial
+from reelseek.benchmarks.speed.extraction import Trial
 from reelseek.benchmarks.speed.gate import cosines_of, in_batches, verdict
+from reelseek.benchmarks.speed.torchcodec_loop import torchcodec_loop
 from reelseek.core.arrays import Array, slices
 from reelseek.core.errors import ReelseekError
 from reelseek.core.hardware import Hardware, core_count
@@ -87,10 +87,10 @@ def _rate(peer: _Peer, inputs: Array) -> float:
     return len(inputs) / seconds_of(lambda: peer.encode(inputs))
 
 
-def runtimes(videos: Path, large_videos: Path, count: int = 96) -> list[dict[str, Any]]:
-    """Models alone on COUNT frames of VIDEOS; then the fastest faithful peer in the plain loop, on LARGE_VIDEOS."""
+def runtimes(videos: Path, large_videos: Path, count: int = 96, limit: int = 40) -> list[dict[str, Any]]:
+    """Models alone on COUNT frames; then the fastest faithful one with torchcodec, on LIMIT VIDEOS and LARGE_VIDEOS."""
     with scratch_folder() as scratch:
-        trial = Trial(scratch / "small", videos, ["clip"], count, Hardware("cpu"))
+        trial = Trial(scratch / "small", videos, ["clip"], limit, Hardware("cpu"))
         pretrained = load_pretrained(trial.first.spec)
         inputs = pretrained.normalise(torch.from_numpy(np.stack(trial.inputs(count)))).contiguous().numpy()
         expected = in_batches(lambda batch: pretrained.embed(torch.from_numpy(batch)).numpy(), inputs, _BATCH_SIZE)
@@ -101,26 +101,21 @@ def runtimes(videos: Path, large_videos: Path, count: int = 96) -> list[dict[str
             judged = verdict(cosines_of(peer.encode(inputs), expected))
             rows.append(_row(f"{peer.name}, model only", rates[peer], trial.model_rate()) | judged)
             if judged["passes_gate"]:
-                faithful.append((rates[peer], peer))
+                faithful.append((rates[peer], start))
         _, fastest = max(faithful, key=lambda timed: timed[0])
-        return [
-            *rows,
-            _whole_pipeline(Trial(scratch / "large", large_videos, ["clip"], None, Hardware("cpu")), fastest),
-        ]
+        peer, large = fastest(core_count()), Trial(scratch / "large", large_videos, ["clip"], None, Hardware("cpu"))
+        return [*rows, _whole_pipeline("small videos", trial, peer), _whole_pipeline("large videos", large, peer)]
 
 
-def _whole_pipeline(trial: Trial, peer: _Peer) -> dict[str, Any]:
-    import open_clip
+def _whole_pipeline(label: str, trial: Trial, peer: _Peer) -> dict[str, Any]:
+    def encode(batch: torch.Tensor) -> Array:
+        return peer.run(batch.contiguous().numpy())
 
-    transform = open_clip.image_transform(224, is_train=False)
-
-    def pipeline(batch: Sequence[Sequence[Image.Image]]) -> torch.Tensor:
-        return torch.from_numpy(peer.encode(torch.stack([transform(frames[0]) for frames in batch]).numpy()))
-
-    plain = PlainLoop(trial, pipeline, _BATCH_SIZE * peer.streams)
-    seconds = trial.seconds(trial.work)
-    cosines = np.concatenate([cosines_of(trial.stored(item).frames, plain.vectors(item)) for item in trial.work])
-    return _row(f"{peer.name}, whole pipeline", plain.rate, len(cosines) / seconds) | verdict(cosines)
+    wanted = [(item.video.path, trial.frame_numbers(item)[:, 0]) for item in trial.work]
+    torchcodec_loop(encode, [(path, numbers[:2]) for path, numbers in wanted[: peer.streams]])
+    peer_seconds = seconds_of(lambda: torchcodec_loop(encode, wanted))
+    seconds, count = trial.seconds(trial.work), sum(len(numbers) for _, numbers in wanted)
+    return _row(f"{peer.name}, with torchcodec, on {label}", count / peer_seconds, count / seconds)
 
 
 def _row(peer: str, rate: float, our_rate: float) -> dict[str, Any]:
