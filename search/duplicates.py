@@ -55,14 +55,14 @@ def find_duplicates(
     changes, feature = pipeline.corpus, pipeline.corpus.feature
     wanted = Filter.of(options).keys([feature])
     keys = changes.keys() if wanted is None else np.intersect1d(changes.keys(), wanted)
-    pairs = feature.find(likely_copies(changes, pipeline.lookup(options), keys).ravel()).reshape(-1, 2)
+    pairs = likely_copies(changes, pipeline.lookup(options), keys, least_overlap)
     judge, duplicates, unsure = _Judge(store, feature, least_overlap), [], []
     with (
         task("Comparing", len(pairs), "pairs") as advance,
         ThreadPoolExecutor(min(core_count(), _MOST_THREADS)) as pool,
     ):
         for part in slices(len(pairs), _PAIRS_A_BATCH):
-            suspects = [found for pair in pairs[part].tolist() if (found := judge.suspects(pair))]
+            suspects = [found for pair in pairs[part].tolist() if (found := judge.suspects(*pair))]
             advance(part.stop - part.start - len(suspects), "")
             for each, shared in zip(suspects, pool.map(judge.shared, suspects), strict=True):
                 advance(1, "")
@@ -82,8 +82,7 @@ class _Judge:
         self._store, self._feature, self._least_overlap, self._frames = store, feature, least_overlap, SmallFrames()
         self._rows = lru_cache(_VIDEOS_KEPT)(lambda position: Rows.of(feature.entry(position)))
 
-    def suspects(self, positions: list[int]) -> _Suspects | None:
-        shorter, longer = sorted(positions, key=lambda position: self._rows(position).duration_seconds)
+    def suspects(self, shorter: int, longer: int) -> _Suspects | None:
         placement = place(self._rows(shorter), self._rows(longer))
         if not placement.may_be_copy(self._least_overlap):
             return None

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -20,6 +21,9 @@ from reelseek.store.feature import Feature, keys_of
 _DATE = re.compile(r"\d{4}([-/]\d\d([-/]\d\d([T ]\d\d:\d\d(:\d\d)?)?)?)?")
 _Test = Callable[[Array], Array]
 """From a column of names, as bytes, to a mask."""
+
+_latest: "WeakKeyDictionary[Feature, tuple[Filter, Array]]" = WeakKeyDictionary()
+"""Each snapshot's last filter and its keys. Pictures and words both ask for them, and so does the next query."""
 
 
 def _comparable(name: str) -> str:
@@ -81,10 +85,16 @@ class Filter:
         """The videos that pass, or ``None`` if nothing is filtered."""
         if self == Filter():
             return None
-        keys = np.concatenate([feature.keys[self._passing(feature)] for feature in features])
+        keys = np.concatenate([self._keys_in(feature) for feature in features])
         if not len(keys):
             raise ReelseekError(self._why_none(features))
         return keys
+
+    def _keys_in(self, feature: Feature) -> Array:
+        latest = _latest.get(feature)
+        if latest is None or latest[0] != self:
+            latest = _latest[feature] = self, feature.keys[self._passing(feature)]
+        return latest[1]
 
     def _why_none(self, features: Collection[Feature]) -> str:
         wishes = {

@@ -8,7 +8,8 @@ from reelseek.core.arrays import Array, groups_of, joined_ranges, offsets_of, sl
 from reelseek.core.progress import task
 from reelseek.index.lookup import Lookup
 from reelseek.search.likeness import Likeness
-from reelseek.search.placement import SAME_LENGTH_SECONDS, Rows, stride_of
+from reelseek.search.placement import SAME_LENGTH_SECONDS, Rows, stride_of, worth_placing
+from reelseek.store.feature import Feature
 from reelseek.store.segments import whole
 
 _PARTNERS = 24
@@ -20,6 +21,9 @@ _RHYTHM_PARTNERS = 8
 _LEAST_RHYTHM = 0.4
 _MOST_OF_ONE_LENGTH = 4096
 _VIDEOS_A_BATCH = 256
+_PAIRS_A_BATCH = 512
+# Placing longer videos is arithmetic, not overhead, so there is nothing to save by taking them together.
+_MOST_SCREENED_ROWS = 128
 
 
 @dataclass(frozen=True)
@@ -49,8 +53,8 @@ def _described(windows: Array) -> Array:
     return unit(unit(before + after) + _CHANGE_WEIGHT * unit(after - before))
 
 
-def likely_copies(changes: Changes, lookup: Lookup, keys: Array) -> Array:
-    """``(pairs, 2)`` keys, the lower first, among ``keys``: the videos that ``lookup`` may find."""
+def likely_copies(changes: Changes, lookup: Lookup, keys: Array, least_overlap: float) -> Array:
+    """``(pairs, 2)`` positions, the shorter first, among sorted ``keys``: the videos that ``lookup`` may find."""
     feature, pairs, rhythms = changes.feature, [], []
     positions = feature.find(keys)
     with task("Finding alike videos", len(keys), "videos") as advance:
@@ -69,8 +73,32 @@ def likely_copies(changes: Changes, lookup: Lookup, keys: Array) -> Array:
                 partners = dict.fromkeys(own[alike][np.argsort(-own_scores[alike], kind="stable")].tolist())
                 pairs += [(key, partner) for partner in list(partners)[:_PARTNERS]]
             advance(len(probes), "")
-    in_step = keys[_in_step(np.array(rhythms), feature.column("duration_seconds", positions))]
-    return np.unique(np.sort(np.concatenate([np.array(pairs, np.uint64).reshape(-1, 2), in_step])), axis=0)
+    durations, all_rhythms = feature.column("duration_seconds", positions), np.array(rhythms)
+    found_alike = keys.searchsorted(np.array(pairs, np.uint64).reshape(-1, 2))
+    numbers = np.sort(np.concatenate([found_alike, _in_step(all_rhythms, durations)]))
+    numbers = np.unique(np.take_along_axis(numbers, durations[numbers].argsort(1, kind="stable"), 1), axis=0)
+    kept = [numbers[:0]]
+    with task("Ruling out pairs", len(numbers), "pairs") as advance:
+        for part in slices(len(numbers), _PAIRS_A_BATCH):
+            kept.append(_promising(feature, positions, all_rhythms, numbers[part], least_overlap))
+            advance(part.stop - part.start, "")
+    return positions[np.concatenate(kept)]
+
+
+def _promising(feature: Feature, positions: Array, rhythms: Array, pairs: Array, least_overlap: float) -> Array:
+    """Without the pairs of short videos that a first look rules out. ``pairs`` number the positions and rhythms."""
+    shorter, longer = positions[pairs].T
+    durations = feature.column("duration_seconds", positions[pairs].ravel()).reshape(-1, 2)
+    counts, kept = feature.frame_counts(longer), np.ones(len(pairs), bool)
+    is_same_length = durations[:, 1] - durations[:, 0] <= SAME_LENGTH_SECONDS + 1e-3
+    in_step = np.where(is_same_length, np.sum(rhythms[pairs[:, 0]] * rhythms[pairs[:, 1]], 1).clip(0), 0)
+    short = np.flatnonzero((counts > 0) & (counts <= _MOST_SCREENED_ROWS) & (stride_of(counts, durations[:, 1]) == 1))
+    for position, members in groups_of(shorter[short]):
+        own = short[members]
+        stored = zip(feature.frames_of(longer[own]), durations[own, 1].tolist(), strict=True)
+        others = [Rows(unit(frames), seconds, duration) for (frames, seconds), duration in stored]
+        kept[own] = worth_placing(Rows.of(feature.entry(position)), others, in_step[own], least_overlap)
+    return pairs[kept]
 
 
 def _probes(rows: Rows) -> Array:

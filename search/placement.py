@@ -6,14 +6,14 @@ matched on how they change, as well as on how they look.
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from reelseek.core.arrays import Array, unit
+from reelseek.core.arrays import Array, offsets_of, unit
 from reelseek.store.shard import Entry
 
 SAME_LENGTH_SECONDS = 0.4
@@ -32,6 +32,7 @@ _STILL_LOOK = 0.98
 # On validation footage, no two different recordings changed more alike than 0.55.
 _SAME_LOOK, _SAME_CHANGE = 0.9, 0.7
 _HINT_WEIGHT, _LEAST_HINT = 0.3, 0.5
+_ROUNDING = 0.01
 
 
 def stride_of(rows: Array, duration_seconds: Array) -> Array:
@@ -206,6 +207,30 @@ def place(shorter: Rows, longer: Rows) -> Placement:
     look, change = (float(fits[numbers, common][inside].mean()) for fits in (looks, changes))
     placed = [Run._make(values) for values in np.column_stack(columns).tolist()]
     return Placement(shift, look, change, placed, pace, is_same_length, max(rhythm, 0))
+
+
+def worth_placing(shorter: Rows, others: Sequence[Rows], rhythms: Array, least_overlap: float) -> Array:
+    """A mask that spares ``place`` most of its work: false where no placement in that longer video ``may_be_copy``.
+
+    It lets each run lie wherever it fits best, in all the videos at once. ``rhythms`` are as in ``Placement``.
+    """
+    worth, length = np.ones(len(others), bool), shorter.runs.shape[1]
+    plain = [n for n, other in enumerate(others) if len(other) >= length > 1 and _keep_pace(shorter, other)]
+    if plain:
+        vectors = np.concatenate([others[number].vectors for number in plain])
+        firsts = offsets_of([len(others[number]) for number in plain])[:-1]
+        looks, changes = _fits(shorter, Rows(vectors, np.zeros(len(vectors)), 0), shorter.runs)
+        hints = np.sort(np.maximum.reduceat(changes + _HINT_WEIGHT * looks, firsts, 1), 0)
+        hint = hints[-math.ceil(least_overlap * len(hints)) :].mean(0) + _HINT_WEIGHT * rhythms[plain]
+        look = np.maximum.reduceat(looks.max(0), firsts)
+        worth[plain] = (hint >= _LEAST_HINT - _ROUNDING) | (look >= _STILL_LOOK - _ROUNDING)
+    return worth
+
+
+def _keep_pace(one: Rows, other: Rows) -> bool:
+    """Whether ``place`` compares their rows as they are."""
+    pace = max(one.step_seconds, other.step_seconds)
+    return one.at_pace(pace) is one and other.at_pace(pace) is other
 
 
 def _fits(shorter: Rows, longer: Rows, runs: Array) -> tuple[Array, Array]:
