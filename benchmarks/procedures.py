@@ -10,6 +10,7 @@ import numpy as np
 
 from reelseek.benchmarks import procedure_sets as sets
 from reelseek.benchmarks.procedure_sets import Part, Recording, Step, Trial
+from reelseek.benchmarks.shares import percent
 from reelseek.core.arrays import Array
 from reelseek.core.hardware import Hardware
 from reelseek.core.metrics import auc, edit_distance
@@ -36,10 +37,6 @@ def _learnt(references: Sequence[Recording], marked: int) -> Procedure:
     return learn("benchmark", [reference.entry for reference in references], marks, None)
 
 
-def _percent(hits: Sequence[bool] | Array) -> float | None:
-    return 100 * float(np.mean(hits)) if len(hits) else None
-
-
 def _step_at(entry: Entry, steps: Sequence[Step]) -> Array:
     names = np.full(len(entry.seconds), "", object)
     for step, start, end in steps:
@@ -58,8 +55,8 @@ def _frame_figures(attempts: Sequence[Recording], verdicts: Sequence[Verdict]) -
     found = np.concatenate([_step_at(a.entry, _found_steps(v)) for a, v in zip(attempts, verdicts, strict=True)])
     in_step = truth != ""
     return {
-        "step_frames_right": _percent((truth == found)[in_step]),
-        "all_frames_right": _percent(truth == found),
+        "step_frames_right": percent((truth == found)[in_step]),
+        "all_frames_right": percent(truth == found),
         "step_frames_blind": 100 * float(np.unique(truth[in_step], return_counts=True)[1].max() / in_step.sum()),
     }
 
@@ -79,13 +76,13 @@ def _figures(trials: Sequence[Trial], verdicts: Sequence[Verdict]) -> Figures:
     }
     for kind in sorted(set(kinds.tolist()), key=lambda kind: (kind != "right", kind)):
         figures[kind] = int(np.sum(kinds == kind))
-        figures |= {f"{kind}_{answer}": _percent(answers[kinds == kind] == answer) for answer in ("same", "different")}
+        figures |= {f"{kind}_{answer}": percent(answers[kinds == kind] == answer) for answer in ("same", "different")}
     return figures
 
 
 def _faults_named(attempts: Sequence[Recording], verdicts: Sequence[Verdict]) -> float | None:
     """Of the steps that are called missing, how many are."""
-    return _percent(
+    return percent(
         [
             step.step not in {name for name, _, _ in attempt.steps}
             for attempt, verdict in zip(attempts, verdicts, strict=True)
@@ -159,14 +156,14 @@ def jigsaws(data: Path, store: Path, part: Part = "held-out") -> Figures:
         "pair_auc": auc(np.array([verdict.distance for verdict in direct]), same),
         "pair_auc_by_checklists": auc(np.array([edit_distance(gestures[a], gestures[b]) for a, b in pairs]), same),
         "pair_auc_by_length": auc(np.array([abs(lengths[a] - lengths[b]) for a, b in pairs]), same),
-        "matching_same": _percent(np.array([verdict.same for verdict in direct])[same]),
-        "matching_different": _percent(np.array([verdict.verdict == "different" for verdict in direct])[same]),
-        "differing_same": _percent(np.array([verdict.same for verdict in direct])[~same]),
+        "matching_same": percent(np.array([verdict.same for verdict in direct])[same]),
+        "matching_different": percent(np.array([verdict.verdict == "different" for verdict in direct])[same]),
+        "differing_same": percent(np.array([verdict.same for verdict in direct])[~same]),
         **_frame_figures(recordings, verdicts),
-        "whole_same": _percent([verdict.same for verdict in verdicts]),
-        "whole_different": _percent([verdict.verdict == "different" for verdict in verdicts]),
-        "loops_cut_out_same": _percent([verdict.same for verdict in shortened]),
-        "loops_cut_out_different": _percent([verdict.verdict == "different" for verdict in shortened]),
+        "whole_same": percent([verdict.same for verdict in verdicts]),
+        "whole_different": percent([verdict.verdict == "different" for verdict in verdicts]),
+        "loops_cut_out_same": percent([verdict.same for verdict in shortened]),
+        "loops_cut_out_different": percent([verdict.verdict == "different" for verdict in shortened]),
     }
 
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from reelseek import Collection, SearchOptions
 from reelseek.benchmarks.processes import scratch_folder
+from reelseek.benchmarks.shares import percent
 from reelseek.core.arrays import unit
 from reelseek.core.tables import read_table
 from reelseek.evaluate.datasets import load_dataset
@@ -77,10 +78,6 @@ def _moments(videos: Collection, wishes: Sequence[Wish], options: SearchOptions)
     return [pipeline.moments(wish, vectors, options) for wish in wishes]
 
 
-def _percent(flags: Sequence[bool]) -> float:
-    return 100 * float(np.mean(flags))
-
-
 def _sentences_about(things: Sequence[str], annotations: Path) -> dict[str, str]:
     """For each thing, the first short caption of MSR-VTT's training videos that names it."""
     sentences: dict[str, str] = {}
@@ -112,7 +109,7 @@ def weak(
         ):
             firsts = zip(texts, library.search(texts, 1), strict=True)
             flags = [hit.weak for text, [hit] in firsts if right is None or hit.key in right[text]]
-            rows.append({"videos": len(library.ids), "queries": kind, "count": len(flags), "weak": _percent(flags)})
+            rows.append({"videos": len(library.ids), "queries": kind, "count": len(flags), "weak": percent(flags)})
     return rows
 
 
@@ -126,7 +123,7 @@ def exclusion(store: Path, captions: Path, part: str = "test", features: str = "
             with_unwanted, about_topic = library.showing(unwanted, 2), library.showing(topic, 2)
             unwanted_shown += [moment.key in with_unwanted for moment in moments]
             on_topic += [moment.key in about_topic for moment in moments]
-        rows.append({"query": label, "unwanted": _percent(unwanted_shown), "on_topic": _percent(on_topic)})
+        rows.append({"query": label, "unwanted": percent(unwanted_shown), "on_topic": percent(on_topic)})
     return rows
 
 
@@ -162,7 +159,7 @@ def order(store: Path, captions: Path, part: str = "test", features: str = "") -
             [[hit]] = _moments(joined, [wish], replace(options, videos=[f"{a}+{b}", f"{b}+{a}"]))
             right.append(hit.key == key_of(f"{a}+{b}"))
     leading = [hit.key == key_of(f"{a}+{b}") for (a, b), [hit] in zip(pairs, among_all, strict=True)]
-    return {"pairs": len(pairs), "right_order_wins": _percent(right), "first_among_all": _percent(leading)}
+    return {"pairs": len(pairs), "right_order_wins": percent(right), "first_among_all": percent(leading)}
 
 
 def languages(store: Path, translations: Path, features: str = "") -> list[dict[str, Any]]:
@@ -175,7 +172,7 @@ def languages(store: Path, translations: Path, features: str = "") -> list[dict[
         scores = caption_scores(scorer, [cells["caption"] for cells in own], keys)
         right = np.searchsorted(keys, feature.keys[feature.locate([cells["video_id"] for cells in own])])
         ranks = (scores > scores[np.arange(len(own)), right][:, None]).sum(1)
-        rows.append({"language": language, "queries": len(own), "r1": _percent(ranks < 1), "r10": _percent(ranks < 10)})
+        rows.append({"language": language, "queries": len(own), "r1": percent(ranks < 1), "r10": percent(ranks < 10)})
     return rows
 
 
