@@ -1,8 +1,9 @@
-"""That kills, long videos and large folders cost what they should, and no more."""
+"""That kills and long videos cost what they should, and no more."""
 
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,8 @@ import numpy as np
 
 from reelseek.benchmarks.processes import reelseek, run, scratch_folder
 from reelseek.benchmarks.speed.footage import loop_video
-from reelseek.extract.sources import find_videos
-from reelseek.store.shard import Entry, Video
+from reelseek.store.shard import Entry
 from reelseek.store.store import Store
-from reelseek.store.writer import ShardWriter
 
 QUICK_COMMITS = (
     "from reelseek.extract import extractor; extractor.COMMIT_EVERY_SECONDS = 0.2\n"
@@ -29,10 +28,16 @@ def largest_difference(first: Store, second: Store) -> float:
         if ours.ids() != theirs.ids():
             return np.inf
         for a, b in ((ours.entry(position), theirs.entry(position)) for position in range(len(ours))):
-            if (a.video, a.status, a.seconds.tolist()) != (b.video, b.status, b.seconds.tolist()):
+            if _facts(a) != _facts(b):
                 return np.inf
             largest = max(largest, float(np.abs(a.frames.astype(float) - b.frames).max(initial=0)))
     return largest
+
+
+def _facts(entry: Entry) -> object:
+    """All but the vectors, and where the file lies."""
+    video = replace(entry.video, path="", mtime_ns=0, checksum=0)
+    return video, entry.status, entry.duration_seconds, entry.seconds.tolist()
 
 
 def stored_count(store: Path) -> int:
@@ -70,25 +75,15 @@ def kills(videos: Path, count: int = 50, feature: str = "clip") -> dict[str, Any
     }
 
 
-def scale(video: Path, files: int = 100_000, hours: float = 2) -> dict[str, Any]:
-    """Peak memory on a short and a long loop of VIDEO, and a rerun over many unchanged files.
-
-    The many files are empty, and their entries are written directly: a rerun reads only their stamps.
-    """
+def scale(video: Path, hours: float = 2, feature: str = "clip") -> dict[str, Any]:
+    """Peak memory on a short and a long loop of VIDEO."""
     result: dict[str, Any] = {}
     with scratch_folder() as scratch:
         for label, seconds in (("ten_minutes", 600), (f"{hours:g}_hours", 3600 * hours)):
             loop_video(video, scratch / f"{label}.mp4", seconds)
-            done = reelseek("extract", scratch / f"{label}.mp4", "--store", scratch / "long")
+            done = reelseek("extract", scratch / f"{label}.mp4", "--features", feature, "--store", scratch / "long")
             result |= {f"{label}_rows": done.json["frames"], f"{label}_peak_mb": done.peak_mb}
-        for number in range(files):
-            (path := scratch / "many" / f"{number // 1000}" / f"{number}.mp4").parent.mkdir(parents=True, exist_ok=True)
-            path.touch()
-        with ShardWriter(Store(scratch / "long").feature("clip")) as writer:
-            for found in find_videos([scratch / "many"]):
-                writer.add(Entry(Video(found.name, found.path, found.size, found.mtime_ns), pooled=np.ones(512)))
-        rerun = reelseek("extract", scratch / "many", "--store", scratch / "long")
-    return result | {"rerun_skipped": rerun.json["skipped"], "rerun_seconds": rerun.seconds}
+    return result
 
 
 COMMANDS = (kills, scale)

@@ -94,11 +94,15 @@ class Server:
         self._process.kill()
         self._process.wait()
 
+    def put(self, key: str, content: Path | bytes) -> None:
+        # SeaweedFS drops parts that come side by side while it is making room.
+        self.client.put(key, content, max_concurrency=1)
+
     def upload(self, source: Path, prefix: str) -> str:
         """Copy a folder's files to below a prefix, and give its address."""
         for file in source.rglob("*"):
             if file.is_file():
-                self.client.put(f"{prefix}/{file.relative_to(source).as_posix()}", file)
+                self.put(f"{prefix}/{file.relative_to(source).as_posix()}", file)
         return f"s3://videos/{prefix}"
 
 
