@@ -44,8 +44,12 @@ class Share(NamedTuple):
 EVERYTHING = Share()
 
 
+def _path_key(path: str) -> int:
+    return xxh3_64_intdigest(os.fsencode(path))
+
+
 def path_keys(paths: Iterable[str]) -> Array:
-    return np.fromiter(map(xxh3_64_intdigest, map(os.fsencode, paths)), np.uint64)
+    return np.fromiter(map(_path_key, paths), np.uint64)
 
 
 def stored_path_keys(column: Array) -> Array:
@@ -65,7 +69,7 @@ class Survey:
         self.share, self._files = share, Spool[Found]()
         every, own = array("Q"), array("Q")
         for file in found:
-            every.append(xxh3_64_intdigest(os.fsencode(file.path)))
+            every.append(_path_key(file.path))
             if share.has(file.path):
                 own.append(every[-1])
                 self._files.append(file)

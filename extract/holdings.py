@@ -46,11 +46,11 @@ class Holdings:
         held = (self._videos.get(video.id) for video in videos if not self.is_current(video))
         return [video for video in held if video and video.fingerprint]
 
-    def keep_what_fits(self, scan: Identified) -> None:
+    def keep_what_fits(self, batch: Identified) -> None:
         """Give each file the rows that were made from the same content, under whatever name."""
-        former_id = {new: old for old, new in scan.renamed.items()}
-        files = [video for video in scan.videos if not self.is_current(video) or self._is_undescribed(video.id)]
-        if not files and not scan.renamed:
+        former_id = {new: old for old, new in batch.renamed.items()}
+        files = [video for video in batch.videos if not self.is_current(video) or self._is_undescribed(video.id)]
+        if not files and not batch.renamed:
             return
         twins = Twins(self._videos.values(), self._contents)
         with ShardWriter(self._feature) as writer, task("Comparing", len(files), "files") as advance:
@@ -61,7 +61,7 @@ class Holdings:
                 advance(1, "")
             # The rows are safe under their new ids before the old ones go.
             writer.commit()
-            for old in scan.renamed.keys() & self._videos.keys():
+            for old in batch.renamed.keys() & self._videos.keys():
                 writer.add(tombstone(old))
 
     def _is_undescribed(self, video_id: str) -> bool:

@@ -68,20 +68,20 @@ class Plan:
     passed_over: list[PassedOver] = field(default_factory=list)
     outdated: dict[str, list[Video]] = field(default_factory=dict)
     dangling: list[Video] = field(default_factory=list)
-    rows: Spool[_Planned] = field(default_factory=Spool)
+    set_aside: Spool[_Planned] = field(default_factory=Spool)
 
     @property
     def videos(self) -> Iterator[Work]:
         """All that are this run's to look after."""
-        return map(_as_work, self.rows)
+        return map(_as_work, self.set_aside)
 
     @property
     def work(self) -> Iterator[Work]:
         return (item for item in self.videos if item.features)
 
 
-def _as_work(row: _Planned) -> Work:
-    video_id, path, size, mtime_ns, features, subtitle_files, revision = row
+def _as_work(fields: _Planned) -> Work:
+    video_id, path, size, mtime_ns, features, subtitle_files, revision = fields
     return Work(Video(video_id, path, size, mtime_ns), features, subtitle_files, revision)
 
 
@@ -158,11 +158,11 @@ class _Planner:
                 for name in self._features
                 if name not in holdings or holdings[name].lacks(video, files, self._retry)
             )
-            plan.rows.append((video.id, video.path, video.size, video.mtime_ns, lacking, files, revision))
+            plan.set_aside.append((video.id, video.path, video.size, video.mtime_ns, lacking, files, revision))
             if lacking:
                 plan.due += 1
                 plan.lacking.update(lacking)
-        plan.skipped = len(plan.rows) - plan.due
+        plan.skipped = len(plan.set_aside) - plan.due
         plan.has_subtitle_files |= any(subtitle_files.values())
         plan.moved += len(set().union(*(held.moved for held in holdings.values())))
         for name in holdings.keys() - set(self._features):

@@ -43,9 +43,9 @@ def survey(sources: Sequence[PathLike], *, lenient: bool = False, share: Share =
             return
         named, objects = _named_by(Path(source).expanduser(), lenient)
         yield from objects
-        scan = _Scan(passed_over, share)
+        walk = _Walk(passed_over, share)
         for name, path in named:
-            yield from scan.videos_at(
+            yield from walk.videos_at(
                 name, str(path.resolve()), subtitles_in(path.absolute().parent).get(path.name, ())
             )
 
@@ -129,7 +129,7 @@ class _Images:
         return frame_folders.look_like_frames(Path(self.folder), self.frames)
 
 
-class _Scan:
+class _Walk:
     """One source's walk. What the user named is always taken; what lies below it must earn its place."""
 
     def __init__(self, passed_over: list[PassedOver], share: Share) -> None:

@@ -8,6 +8,7 @@ import sys
 import tempfile
 import threading
 import time
+import traceback
 from pathlib import Path
 
 import av
@@ -57,7 +58,7 @@ def network(server, monkeypatch):
 
 class Prefix(str):
     def put(self, name, content):
-        self.server.client.put(f"{self.key}/{name}", content)
+        self.server.put(f"{self.key}/{name}", content)
         return f"{self}/{name}"
 
     def delete(self, name):
@@ -475,3 +476,19 @@ def test_without_credentials_or_the_extra_the_error_says_so(prefix, monkeypatch)
     monkeypatch.setitem(sys.modules, "obstore", None)
     with pytest.raises(ReelseekError, match=r"\[s3\] extra"):
         survey([prefix])
+
+
+def test_credentials_that_cannot_be_renewed_are_not_shown(prefix, monkeypatch):
+    from botocore.credentials import Credentials
+
+    class Expiring(Credentials):
+        def get_frozen_credentials(self):
+            if hasattr(self, "used"):
+                raise RuntimeError(f"cannot renew {KEY_ID}")
+            self.used = True
+            return super().get_frozen_credentials()
+
+    monkeypatch.setattr("botocore.session.Session.get_credentials", lambda self: Expiring(KEY_ID, SECRET))
+    with pytest.raises(ReelseekError, match="could not be renewed") as refusal:
+        survey([prefix])
+    assert "dummy" not in "".join(traceback.format_exception(refusal.value))
