@@ -157,6 +157,8 @@ def _explained(error: Exception, address: str) -> tuple[Exception, bool]:
     text, kind, bucket = str(error), type(error).__name__, SCHEME + split(address)[0]
     status = int(found[1]) if (found := re.search(r"status code: (\d{3})", text)) else 0
     code = found[1] if (found := re.search(r"<Code>(\w{1,60})</Code>", text)) else ""
+    if _NO_KEYS in text:
+        return Unreachable(f"Cannot reach {bucket}: {_NO_KEYS}."), True
     if code == "NoSuchBucket":
         return Unreachable(f"There is no bucket {bucket}."), False
     if isinstance(error, FileNotFoundError):
@@ -170,8 +172,6 @@ def _explained(error: Exception, address: str) -> tuple[Exception, bool]:
     if re.search("empty path segment|illegal character sequence", text, re.I):
         odd = "a key with `//`, a part that is `.` or `..`, or a control character"
         return Unreachable(f"Cannot read {odd} in {bucket}. Rename it, or name a prefix without it."), False
-    if _NO_KEYS in text:
-        return Unreachable(f"Cannot reach {bucket}: {_NO_KEYS}."), True
     if status:
         return Unreachable(f"{bucket} answered {status} {code}".rstrip() + "."), status >= 500 or status in (408, 429)
     cause = "its certificate is not trusted" if "invalid peer certificate" in text else "no answer, or a broken one"
