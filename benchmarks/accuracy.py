@@ -1,6 +1,6 @@
-"""The retrieval figures in the docs: untrained ablations, short queries, and the table of heads."""
+"""The retrieval figures in the docs: untrained ablations, short queries, the table of heads, clip-ft."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -8,45 +8,41 @@ import numpy as np
 
 from reelseek import Collection, Data, SearchOptions
 from reelseek.benchmarks.retrieval_suite import recalls
+from reelseek.core.metrics import paired_p_values, text_to_video_ranks
 from reelseek.core.words import STOP_WORDS
 from reelseek.evaluate.datasets import load_dataset
 from reelseek.evaluate.retrieval import caption_scores, choose_bank, in_split, score
 from reelseek.fusion.captions import CaptionSet, read_captions
 from reelseek.fusion.words import words_of
-from reelseek.search.scorer import PLAIN
+from reelseek.search.options import as_names
+from reelseek.search.scorer import PLAIN, Tuning
 from reelseek.store.store import Store
 from reelseek.train.options import RETRIEVAL_HEADS, TrainOptions
 
 
 def ablation(
-    store: Path, annotations: Path, held_out: Path | None = None, features: str = "clip siglip clip,siglip"
+    store: Path, annotations: Path, captions: Path, features: str = "clip siglip2 clip,siglip2"
 ) -> list[dict[str, Any]]:
-    """R@1 on MSR-VTT 1k-A as each part of the untrained scorer is added, and on a fifth of HELD_OUT's test captions."""
-    searcher, captions = Collection(store, device="cpu").searcher, load_dataset("msrvtt-1ka", annotations)
-    opened = searcher.store
-    tests = {"1ka": in_split(opened, captions, "test")}
-    tests |= {"held_out": in_split(opened, read_captions(held_out), "test")[::5]} if held_out else {}
-    everything = [caption for test in tests.values() for caption in test]
+    """R@1 as each part of the untrained scorer is added: on MSR-VTT 1k-A, and on the test split of CAPTIONS."""
+    searcher = Collection(store, device="cpu").searcher
+    sets = {"1ka": load_dataset("msrvtt-1ka", annotations), "small": read_captions(captions)}
+    tests = {label: in_split(searcher.store, listed, "test") for label, listed in sets.items()}
     rows = []
     for names in features.split():
-        options = SearchOptions(features=names)
-        for given in ("builtin", "training"):
-            source, bank = choose_bank(searcher.scorer(options), given, captions, everything)
-            full = searcher.scorer(options, bank)
-            steps = {"mean frame": PLAIN} if given == "builtin" else {}
-            steps |= {"+ bias": replace(full.tuning, gain_weight=0), "+ frames": full.tuning}
-            for step, tuning in steps.items():
-                scorer = replace(full, tuning=tuning)
-                row: dict[str, Any] = {"features": names, "step": step, "bank": "" if tuning == PLAIN else source}
-                for label, test in tests.items():
-                    found = recalls(score(scorer, CaptionSet.of(test, list(scorer.features.values()))))
-                    row |= {f"{label}_{name}": found[name] for name in ("r1", "r1_interval", "r5", "r10")}
-                rows.append(row)
+        full = searcher.scorer(SearchOptions(features=names))
+        for step, tuning in (("mean frame", PLAIN), ("+ bias", Tuning(gain_weight=0)), ("+ frames", Tuning())):
+            row: dict[str, Any] = {"features": names, "step": step}
+            for label, test in tests.items():
+                bank = choose_bank(full, "builtin", [], test)[1]
+                matched = CaptionSet.of(test, list(full.features.values()))
+                found = recalls(score(replace(full, tuning=tuning, bank=bank), matched))
+                row |= {f"{label}_{name}": found[name] for name in ("r1", "r1_interval", "r5", "r10")}
+            rows.append(row)
     return rows
 
 
-def short_queries(store: Path, captions: Path, features: str = "") -> list[dict[str, Any]]:
-    """Plain against default scoring, as mAP, on queries unlike the captions that settings were chosen on.
+def short_queries(store: Path, captions: Path, features: str = "", model: str | None = None) -> list[dict[str, Any]]:
+    """Plain and default scoring, and MODEL's, as mAP, on queries unlike the captions that settings were chosen on.
 
     A test video is relevant to a word, or two in a row, that at least 4 of its 20 captions use.
     """
@@ -60,11 +56,13 @@ def short_queries(store: Path, captions: Path, features: str = "") -> list[dict[
     relevant = {phrase: [video for video, count in counts.items() if count >= 4] for phrase, counts in uses.items()}
     gallery = sorted({video for counts in uses.values() for video in counts})
     searcher, rows = Collection(store, device="cpu").searcher, []
+    methods = {"plain": SearchOptions(plain=True, features=features), "default": SearchOptions(features=features)}
+    methods |= {"model": SearchOptions(model=model)} if model else {}
     for size in (1, 2):
         answers = {phrase: videos for phrase, videos in relevant.items() if videos and len(phrase.split()) == size}
         row: dict[str, Any] = {"words": size, "queries": len(answers)}
-        for method in ("plain", "default"):
-            scorer = searcher.scorer(SearchOptions(plain=method == "plain", features=features))
+        for method, options in methods.items():
+            scorer = searcher.scorer(options)
             first = next(iter(scorer.features.values()))
             scores = caption_scores(scorer, list(answers), first.keys[first.locate(gallery)])
             ranks = (
@@ -79,38 +77,38 @@ def short_queries(store: Path, captions: Path, features: str = "") -> list[dict[
 def heads(
     store: Path,
     captions: Path,
-    features: str = "clip,resnext,xclip",
-    text: str = "clip,bow",
     kinds: str = ",".join(RETRIEVAL_HEADS),
-    recipes: str = "default,paper",
+    features: str = "",
+    recipe: str = "default",
     seeds: int = 3,
     device: str = "auto",
 ) -> list[dict[str, Any]]:
-    """Test R@1 of every head under each recipe, over several seeds."""
-    videos, data, names = Collection(store, device=device), Data(captions=captions), features.split(",")
-    rows: list[dict[str, Any]] = [
-        {
-            "head": label,
-            "r1": videos.evaluate(data, plain=plain, features=names[:1]).text_to_video.r1,
-        }
-        for label, plain in (("plain", True), ("untrained", False))
-    ]
-    for recipe in recipes.split(","):
-        for kind in kinds.split(","):
-            found, reports = [], []
-            for seed in range(seeds):
-                options = TrainOptions(names, text.split(","), recipe, seed=seed)
-                reports.append(videos.train(data, head=kind, name="table-of-heads", options=options, overwrite=True))
-                found.append(videos.evaluate(data, model="table-of-heads").text_to_video)
-            means = {
-                name: float(np.mean([getattr(each, name) for each in found])) for name in ("r1", "r5", "r10", "map")
-            }
-            spread = {
-                "r1_by_seed": [round(each.r1, 2) for each in found],
-                "best_epochs": [report.best_epoch for report in reports],
-            }
-            rows.append({"head": kind, "recipe": recipe, **means, **spread})
-    return rows
+    """The rows of `reelseek compare`."""
+    options = TrainOptions(features=as_names(features), recipe=recipe)
+    rows = Collection(store, device=device).compare(Data(captions=captions), heads=kinds, seeds=seeds, options=options)
+    return list(map(asdict, rows))
 
 
-COMMANDS = (ablation, heads, short_queries)
+def clip_ft(
+    store: Path, captions: Path, epochs: int = 1, learning_rate: float = 3e-6, device: str = "auto"
+) -> dict[str, Any]:
+    """Fine-tune STORE's clip, extract the test videos with it, and score both. STORE keeps the model and feature."""
+    videos, data = Collection(store, device=device), Data(captions=captions)
+    options = TrainOptions(epochs=epochs, learning_rate=learning_rate)
+    trained = videos.train(data, head="clip-ft", name="clip-ft", options=options)
+    clip = videos.store.feature("clip")
+    test = CaptionSet.of(in_split(videos.store, read_captions(captions), "test"), [clip])
+    videos.extract(clip.paths(clip.find(test.keys)), features="clip-ft")
+    result = {name: getattr(trained, name) for name in ("seconds_per_epoch", "validation_at_start", "validation")}
+    for method in ("plain", "untrained"):
+        hits = []
+        for feature in ("clip", "clip-ft"):
+            scorer = videos.searcher.scorer(SearchOptions(plain=method == "plain", features=feature))
+            ranks = text_to_video_ranks(caption_scores(scorer, test.texts, test.keys), test.video_of)
+            result |= {f"{feature}_{method}_r{k}": float(100 * np.mean(ranks <= k)) for k in (1, 5, 10)}
+            hits.append(np.bincount(test.video_of, ranks == 1))
+        result[f"{method}_p"] = float(paired_p_values(np.array(hits))[0, 1])
+    return result
+
+
+COMMANDS = (ablation, clip_ft, heads, short_queries)

@@ -22,8 +22,13 @@ def _sources(annotations: Path) -> dict[str, str]:
         return {row.cells["video_id"]: row.cells["url"] for row in read_table(path, {"video_id": (), "url": ()})}
 
 
-def small_split(annotations: Path, target: Path, salt: str = "") -> dict[str, int]:
-    """Write the small split's captions table. Clips of one source stay together. Each SALT gives another split."""
+def small_split(
+    annotations: Path, target: Path, salt: str = "", test_every: int = 1, train_every: int = 1
+) -> dict[str, int]:
+    """Write the small split's captions table. Clips of one source stay together. Each SALT gives another split.
+
+    TEST_EVERY keeps one in so many of each test video's captions, and TRAIN_EVERY of the other videos'.
+    """
     refuse_to_replace(target, overwrite=False)
     sources, clips_of = _sources(annotations), dict[str, list[str]]()
     for caption in load_dataset("msrvtt-1ka", annotations):
@@ -34,9 +39,17 @@ def small_split(annotations: Path, target: Path, salt: str = "") -> dict[str, in
         split = next(split for split, size in _SIZES.items() if sizes[split] < size)
         split_of |= dict.fromkeys(clips_of[source], split)
         sizes[split] += len(clips_of[source])
-    captions = sorted((c for c in load_dataset("msrvtt", annotations) if c.video in split_of), key=lambda c: c.video)
-    write_csv(target, [{"video_id": c.video, "caption": c.text, "split": split_of[c.video]} for c in captions])
-    return {**sizes, "captions": len(captions)}
+    texts_of: dict[str, list[str]] = {video: [] for video in sorted(split_of)}
+    for caption in load_dataset("msrvtt", annotations):
+        if caption.video in texts_of:
+            texts_of[caption.video].append(caption.text)
+    rows = [
+        {"video_id": video, "caption": text, "split": split_of[video]}
+        for video, texts in texts_of.items()
+        for text in texts[:: test_every if split_of[video] == "test" else train_every]
+    ]
+    write_csv(target, rows)
+    return {**sizes, "captions": len(rows)}
 
 
 COMMANDS = (small_split,)

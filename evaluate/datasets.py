@@ -1,6 +1,7 @@
 """MSR-VTT, MSVD, TGIF and VATEX, from their official files, common repackagings or LAFF's collections."""
 
 import tempfile
+from bisect import bisect
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
@@ -75,7 +76,7 @@ def _msrvtt_official(files: AnnotationFiles) -> list[Caption]:
         rows = [row.cells for path in paths for row in read_table(path, {"video_id": (), "split": ()})]
         return _split_up(_table_pairs(paths), {cells["video_id"]: split_name(cells["split"]) for cells in rows})
     # The joined files call every video "train"; the official splits are runs of video numbers.
-    by_number = {f"video{n}": _SPLITS[(n >= 6513) + (n >= 7010)] for n in range(10_000)}
+    by_number = {f"video{n}": _SPLITS[bisect((6513, 7010), n)] for n in range(10_000)}
     pairs = _table_pairs([joined], "sentence") if joined.name.lower() != "msr_vtt.json" else _coco_pairs(joined)
     listed = _listed_splits(files, "msrvtt_{}.full.csv")
     return _split_up(pairs, listed or {video: by_number[video] for video, _ in pairs if video in by_number})
@@ -123,7 +124,7 @@ def _msvd(files: AnnotationFiles, is_stored: IsStored) -> list[Caption]:
         )
     mapping = files.first("youtube_mapping.txt")
     numbered = dict(keyed_lines(mapping)) if mapping else {}
-    by_number = {video: _SPLITS[(int(name[3:]) > 1200) + (int(name[3:]) > 1300)] for video, name in numbered.items()}
+    by_number = {video: _SPLITS[bisect((1201, 1301), int(name[3:]))] for video, name in numbered.items()}
     if not (split_of := _listed_splits(files, "{}_list.txt") or by_number):
         raise files.lacks("MSVD's splits: train_list.txt, val_list.txt and test_list.txt, or youtube_mapping.txt")
     renamed = {video: name for video, name in numbered.items() if is_stored(name) and not is_stored(video)}

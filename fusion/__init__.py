@@ -1,1 +1,1 @@
-"""Scoring videos against text: untrained fusion, LAFF and its baselines, and the training loop."""
+"""What is learnt from captions: the adapter, LAFF and its baselines, and a fine-tuned CLIP."""

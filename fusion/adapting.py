@@ -17,7 +17,7 @@ from reelseek.store.segments import whole
 MOST_ANCHORS = 2048
 _RIDGE = 0.2
 # A direction is damped once its variance is about so many times the mean.
-_TEXT_TOLERANCE, _VIDEO_TOLERANCE = 4.0, 6.0
+_TEXT_TOLERANCE, _VIDEO_TOLERANCE = 6.0, 20.0
 # With one caption a video nothing varies within a video, and this share of what varies between them is all there is.
 _BETWEEN_VIDEOS = 0.05
 _ROWS_A_BLOCK = 4096

@@ -73,7 +73,8 @@ class _FineTuning(Objective):
         self._device, self._hardware = training_device(hardware), hardware
         self._paper = options.recipe == "paper"
         self.model = pretrained.module.to(self._device).requires_grad_(True)
-        self._pretrained, self._sets, self._frames = pretrained, sets, frames
+        self._pretrained = pretrained
+        (self._train, self._val), (self._train_frames, self._val_frames) = sets, frames
         self._embed_texts = _text_side(pretrained, self._device)
         self._logit_scale = float(pretrained.module.state_dict()["logit_scale"].exp())
         self._batch_size = options.batch_size or (64 if self._device.type == "cuda" else 16)
@@ -83,8 +84,8 @@ class _FineTuning(Objective):
         else:
             self.optimizer = torch.optim.AdamW(self.parameters(), rate, fused=True)
 
-    def _videos(self, split: int, videos: Array) -> Tensor:
-        pixels = torch.from_numpy(np.stack([self._frames[split][video] for video in videos.tolist()])).to(self._device)
+    def _videos(self, cached: FrameCache, videos: Array) -> Tensor:
+        pixels = torch.from_numpy(np.stack([cached[video] for video in videos.tolist()])).to(self._device)
         if self.training and not self._paper:
             pixels = pixels[:, torch.randperm(FRAMES_A_VIDEO)[:_FRAMES_A_STEP]]
         frames = functional.normalize(self._pretrained.embed(self._pretrained.normalise(pixels.flatten(0, 1))).float())
@@ -95,12 +96,15 @@ class _FineTuning(Objective):
 
     def batches(self, random: np.random.Generator) -> Sequence[Array]:
         captions_a_video = 1 if self._paper else CAPTIONS_A_VIDEO
-        return grouped_batches(self._sets[0].video_of, self._batch_size, captions_a_video, random)
+        return grouped_batches(self._train.video_of, self._batch_size, captions_a_video, random)
 
     def forward(self, captions: Array) -> Tensor:
-        train = self._sets[0]
+        train = self._train
         videos, places = np.unique(train.video_of[captions], return_inverse=True)
-        texts, vectors = self._texts([train.texts[number] for number in captions]), self._videos(0, videos)
+        texts, vectors = (
+            self._texts([train.texts[number] for number in captions]),
+            self._videos(self._train_frames, videos),
+        )
         video_of = torch.from_numpy(places).to(self._device)
         if self._paper:
             return hardest_negative(texts[:, None], vectors[video_of, None], video_of)
@@ -108,11 +112,11 @@ class _FineTuning(Objective):
             return contrastive(self._logit_scale * texts @ vectors.T, video_of)
 
     def validate(self, epoch: int) -> float:
-        val = self._sets[1]
+        val = self._val
         with mixed_precision(self._hardware):
             texts = torch.cat([self._texts(val.texts[part]) for part in slices(len(val.texts), 128)])
             parts = slices(len(val.ids), self._batch_size)
-            videos = torch.cat([self._videos(1, np.arange(part.start, part.stop)) for part in parts])
+            videos = torch.cat([self._videos(self._val_frames, np.arange(part.start, part.stop)) for part in parts])
         return mean_reciprocal_rank((texts @ videos.T).float().cpu().numpy(), val.video_of)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch import Tensor
 from reelseek.core.arrays import Array, groups_of, slices
 from reelseek.fusion.captions import CaptionSet
 from reelseek.fusion.losses import contrastive, hardest_negative
-from reelseek.fusion.start import validation_score
+from reelseek.fusion.start import reciprocal_ranks
 from reelseek.fusion.trained_head import TrainedHead, moved, take
 from reelseek.search.scorer import Scorer
 from reelseek.store.segments import whole
@@ -20,6 +21,7 @@ from reelseek.train.options import TrainOptions
 
 BLENDS = (0.3, 0.7)
 CAPTIONS_A_VIDEO = 20
+_STANDARD_ERRORS = 1.5
 
 
 class RetrievalObjective(Objective):
@@ -44,18 +46,35 @@ class RetrievalObjective(Objective):
         return texts, self.head.video(take(self._videos, torch.from_numpy(videos).to(device)))
 
     def scorer(self) -> Scorer:
-        return replace(self._scorer, tuning=replace(self._scorer.tuning, blend=round(float(self.blend), 3)))
+        return self._blended(round(float(self.blend), 3))
+
+    def _blended(self, blend: float) -> Scorer:
+        return replace(self._scorer, tuning=replace(self._scorer.tuning, blend=blend))
+
+    @cached_property
+    def _at_start(self) -> Array:
+        start = replace(self._scorer, head=None)
+        return reciprocal_ranks(start, start.encode(self._val.texts, keep=True), self._val)
 
     def validate(self, epoch: int) -> float:
         """Mean reciprocal rank at the head's best share of the score. At the start, it has none."""
-        blends: tuple[float, ...] = BLENDS if epoch else (0.0,)
+        if self._scorer.shares and not epoch:
+            return float(self._at_start.mean())
         queries, found = self._scorer.encode(self._val.texts, keep=True), {}
         bank = self.scorer().bank_vectors if self._scorer.tuning.bias_weight else None
-        for blend in blends if self._scorer.shares else (1.0,):
-            self.blend.fill_(blend)
-            found[blend] = validation_score(replace(self.scorer(), known_bank_vectors=bank), queries, self._val)
+        for blend in BLENDS if self._scorer.shares else (1.0,):
+            scorer = replace(self._blended(blend), known_bank_vectors=bank)
+            found[blend] = self._credited(reciprocal_ranks(scorer, queries, self._val))
         self.blend.fill_(max(found, key=lambda blend: found[blend]))
         return max(found.values())
+
+    def _credited(self, reciprocals: Array) -> float:
+        """A gain over the start that chance could explain counts as none: of many tries, some head always has one."""
+        if not self._scorer.shares:
+            return float(reciprocals.mean())
+        gains = np.bincount(self._val.video_of, reciprocals - self._at_start)
+        is_clear = gains.mean() > _STANDARD_ERRORS * gains.std(ddof=1) / len(gains) ** 0.5
+        return float(reciprocals.mean() if is_clear else min(reciprocals.mean(), self._at_start.mean()))
 
     def _trainable(self) -> list[Tensor]:
         return [parameter for parameter in self.head.parameters() if parameter.requires_grad]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from reelseek.core.arrays import Array
-from reelseek.core.metrics import mean_reciprocal_rank
+from reelseek.core.metrics import text_to_video_ranks
 from reelseek.fusion.adapting import fit_adapter
 from reelseek.fusion.captions import CaptionSet
 from reelseek.search.pipeline import score_matrix
@@ -15,7 +15,7 @@ from reelseek.search.scorer import Scorer, Tuning
 from reelseek.search.text_vectors import TextSides
 from reelseek.search.untrained import untrained_scorer
 
-STRENGTHS = (0.4, 0.7)
+STRENGTHS = (0.3, 0.6)
 # An adapter takes away each video's level with the typical query, which is most of what the bias is for.
 ADAPTED = Tuning(bias_weight=0.5, gain_weight=0.75)
 
@@ -33,9 +33,9 @@ def training_bank(train: CaptionSet) -> list[str]:
     return bank if len(bank) >= FEWEST_QUERIES else bank + generic_bank()
 
 
-def validation_score(scorer: Scorer, queries: Array, val: CaptionSet) -> float:
-    """Through the code that search uses."""
-    return mean_reciprocal_rank(score_matrix(scorer, [queries], val.keys), val.video_of)
+def reciprocal_ranks(scorer: Scorer, queries: Array, val: CaptionSet) -> Array:
+    """For each caption, through the code that search uses."""
+    return 1 / text_to_video_ranks(score_matrix(scorer, [queries], val.keys), val.video_of)
 
 
 def best_start(text_sides: TextSides, aligned: Sequence[str], train: CaptionSet, val: CaptionSet) -> Start:
@@ -43,7 +43,8 @@ def best_start(text_sides: TextSides, aligned: Sequence[str], train: CaptionSet,
     adapter, candidates = fit_adapter(untrained, train), [untrained]
     for strength in STRENGTHS:
         weakened = replace(adapter, strength=np.full(1, strength, np.float32))
-        candidates.append(replace(untrained, tuning=ADAPTED, adapter=weakened))
+        # As a bank, the captions that it learnt from would count against every video like a training one.
+        candidates.append(replace(untrained, tuning=ADAPTED, bank=generic_bank(), adapter=weakened))
     queries = untrained.encode(val.texts, keep=True)
-    scores = [validation_score(candidate, queries, val) for candidate in candidates]
+    scores = [float(reciprocal_ranks(candidate, queries, val).mean()) for candidate in candidates]
     return Start(candidates[int(np.argmax(scores))], scores[0])

@@ -61,7 +61,7 @@ def parse_text_inputs(store: Store, names: Sequence[str], texts: Sequence[str]) 
             trust_encoder(Spec("transformers", argument or BERT))
             inputs.append(TextInput(kind, "bert", argument or BERT))
         elif text in ("bow", "gru"):
-            if not (words := vocabulary(texts, stop_words=text == "gru")):
+            if not (words := vocabulary(texts, keep_stop_words=text == "gru")):
                 raise ReelseekError(f"The training captions repeat no word often enough for '{text}'.")
             inputs.append(TextInput(text, "bow" if text == "bow" else "gru", words=words))
         elif kind == "w2v" and argument:

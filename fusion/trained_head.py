@@ -104,7 +104,7 @@ def weights_of(network: HeadNetwork, adapter: Adapter | None) -> dict[str, torch
 
 
 def model_scorer(text_sides: TextSides, name: str, bank: Sequence[str] | None) -> Scorer:
-    """A saved model's scorer. Without ``bank``, its training captions serve."""
+    """A saved model's scorer. Without ``bank``, the one that it was validated with serves."""
     record = read_record(text_sides.store, name, "retrieval")
     network = HeadNetwork(HeadConfig.from_json(record["head"]))
     weights = read_weights(text_sides.store, name, record)

@@ -24,9 +24,9 @@ def words_of(text: str) -> list[str]:
     return _WORD.findall(text.casefold())[:MOST_WORDS_A_TEXT]
 
 
-def vocabulary(texts: Sequence[str], *, stop_words: bool) -> list[str]:
+def vocabulary(texts: Sequence[str], *, keep_stop_words: bool) -> list[str]:
     """Words used at least five times, commonest first; on a tiny corpus, all of them."""
-    counts = Counter(word for text in texts for word in words_of(text) if stop_words or word not in STOP_WORDS)
+    counts = Counter(word for text in texts for word in words_of(text) if keep_stop_words or word not in STOP_WORDS)
     fewest = _FEWEST_USES if len(texts) >= 500 else 1
     return [word for word, uses in counts.most_common() if uses >= fewest]
 

@@ -6,13 +6,13 @@ import numpy as np
 
 from reelseek.core.arrays import Array, unit
 
-OWN_SHARE = 0.35
+OWN_SHARE = 0.28
 """How much of a video's own direction is expected in its captions, before any training video has its say."""
-_SHARPNESS = 3.0
+_SHARPNESS = 2.0
 
 
 def likeness(first: Array, second: Array) -> Array:
-    """The kernel between two sets of unit vectors: 1 for equal ones, and 0.05 for unrelated ones."""
+    """The kernel between two sets of unit vectors: 1 for equal ones, and 0.14 for unrelated ones."""
     return np.exp(_SHARPNESS * (first @ second.T - 1))
 
 

@@ -39,8 +39,9 @@ def test_an_adapter_learns_what_captions_call_things(videos, put, tmp_path, monk
 
 def test_an_adapter_that_does_not_help_is_left_out(videos, put, tmp_path):
     data = in_jargon(put, tmp_path / "c.csv")
-    # The validation captions say what the encoder sees, so nothing can beat the untrained scorer on them.
-    lines = data.captions.read_text().splitlines()
-    data.captions.write_text("\n".join(x.replace("name", "thing") if x.endswith(",val") else x for x in lines))
+    # The training captions name the wrong things, and the validation captions the right ones.
+    wrong = [f"v{n},thing{(n + 1) % 8},train" for n in range(64)]
+    right = [f"v{n},thing{n % 8},val" for n in range(64, 72)]
+    data.captions.write_text("\n".join(["video_id,caption,split", *wrong, *right]))
     report = videos.train(data, head="je", name="m", options=TrainOptions(epochs=1))
     assert (report.validation_without_adapter, videos.searcher.scorer(SearchOptions(model="m")).adapter) == (None, None)

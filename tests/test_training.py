@@ -9,10 +9,12 @@ from reelseek import Collection, Data, ReelseekError, SearchOptions, TrainOption
 from reelseek.evaluate.retrieval import caption_scores
 from reelseek.extract.encoders.spec import PRESETS
 from reelseek.fusion import objectives
+from reelseek.fusion.captions import read_captions
 from reelseek.fusion.heads.attention_mix import AttentionMix
 from reelseek.fusion.heads.head import HeadConfig, HeadNetwork
 from reelseek.fusion.heads.inputs import FrameAttention, InputShape
 from reelseek.fusion.losses import hardest_negative
+from reelseek.fusion.training import HeadTrainer
 from reelseek.store.segments import whole
 from reelseek.train import loop
 from reelseek.train.options import RETRIEVAL_HEADS
@@ -223,3 +225,12 @@ def test_a_text_encoder_serves_without_its_video_feature(videos, captioned, monk
     videos.train(Data(captions=captioned), head="laff", name="m", options=options)
     hits = Collection(videos.path).search("a thing0 action2", model="m")
     assert {int(hit.video_id[1:]) // 4 % 6 for hit in hits} == {2}
+
+
+def test_a_gain_that_chance_could_explain_is_not_credited(videos, captioned):
+    trainer = HeadTrainer(videos.store, read_captions(captioned), TrainOptions(), videos.hardware)
+    objective = trainer.objective("je", "m", 0)
+    start, video_of = objective._at_start, trainer.val.video_of
+    assert objective._credited(start + 0.5 * (video_of == 0)) == start.mean()
+    assert objective._credited(start + 0.01) == pytest.approx(start.mean() + 0.01)
+    assert objective._credited(start - 0.01) == pytest.approx(start.mean() - 0.01)

@@ -50,7 +50,7 @@ def _say_trained(report: "TrainReport", as_json: bool) -> None:
     if report.best_epoch:
         say(f"Kept epoch {report.best_epoch}: validation {measure} {report.validation:.4g}, from {start:.4g}.")
     else:
-        say(f"The head {KEPT_START}: no epoch beat validation {measure} {start:.4g}.")
+        say(f"The head {KEPT_START}: no epoch clearly beat validation {measure} {start:.4g}.")
     return say(f"Weights and curves are in {report.path}.")
 
 
