@@ -295,3 +295,8 @@ def test_files_that_cannot_be_imported_whole(videos, tmp_path):
     for name, cause in causes.items():
         with pytest.raises(ReelseekError, match=cause):
             videos.import_vectors(tmp_path / name, feature="f")
+
+
+def test_ids_saved_as_python_objects_are_refused_with_the_remedy(put):
+    with pytest.raises(ReelseekError, match=r"'ids' holds Python objects\. Save ids as np\.array\(ids, dtype=str\)"):
+        put("f", {"ids": np.array(["a", "b"], object), "features": np.ones((2, 4))})

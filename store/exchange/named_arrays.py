@@ -43,7 +43,16 @@ _LOADERS: dict[str, Callable[[Path], Array]] = {".npy": partial(np.load, allow_p
 
 def read_npz(path: Path) -> Iterator[Record]:
     with np.load(path, allow_pickle=False) as archive:
-        yield from _records(archive.files, archive.__getitem__)
+
+        def array(name: str) -> Array:
+            try:
+                return archive[name]
+            except ValueError as error:
+                if "allow_pickle" not in str(error):
+                    raise
+                raise ValueError(f"'{name}' holds Python objects. Save ids as np.array(ids, dtype=str)") from error
+
+        yield from _records(archive.files, array)
 
 
 def read_hdf5(path: Path) -> Iterator[Record]:
