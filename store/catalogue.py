@@ -185,6 +185,8 @@ def read_catalogue(folder: Path, present: set[str]) -> Catalogue:
             live, removed = (Entries(**{name: arrays[f"{kind}_{name}"] for name in _COLUMNS}) for kind in _TABLES)
             if present.issuperset(names):
                 return Catalogue(names, live, removed)
+            if not all((folder / name).exists() for name in names):
+                path.unlink()
     return EMPTY
 
 

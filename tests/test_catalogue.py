@@ -70,6 +70,7 @@ def test_a_catalogue_spares_reading_the_keys_unless_it_is_damaged_or_outdated(tm
     assert [reopened(), reopened()] == [(sorted(IDS), 2), (sorted(IDS), 0)]
     min(tmp_path.glob("features/f/*.h5")).unlink()
     assert reopened() == (sorted(IDS[10:]), 1)
+    assert not list(tmp_path.glob("features/f/*.catalogue"))
 
 
 def test_the_videos_that_names_could_mean_resolve_as_all_do(tmp_path):
