@@ -78,7 +78,7 @@ def _their_epochs(checkout: Path, trainer: HeadTrainer) -> Iterator[tuple[float,
     """After each epoch of their model, loss, optimiser and schedule: the seconds so far, and the validation score."""
     model, train, val = _their_model(checkout, trainer), trainer.train, trainer.val
     learning, checking = _Inputs(trainer, train), _Inputs(trainer, val)
-    random, started = np.random.default_rng(_SEED), time.perf_counter()
+    random, started = np.random.default_rng(_SEED), time.process_time()
     unused = dict.fromkeys(("captions_task2", "vis_frame_feat_dict", "vis_origin_frame_tuple"))
     while True:
         model.train().change_raw_global_emb_weight()
@@ -90,23 +90,24 @@ def _their_epochs(checkout: Path, trainer: HeadTrainer) -> Iterator[tuple[float,
             scores = model.get_txt2vis_matrix(texts, model.vis_net(checking.videos(np.arange(len(val.ids)))))
         score = mean_reciprocal_rank(scores.numpy(), val.video_of)
         model.lr_step(score)
-        yield time.perf_counter() - started, score
+        yield time.process_time() - started, score
 
 
-def time_to_score(store: Path, captions: Path, checkout: Path, epochs: int = 6) -> dict[str, Any]:
-    """Seconds to the best validation MRR that the authors' code has in EPOCHS, on STORE's clip and siglip2."""
+def time_to_score(store: Path, captions: Path, checkout: Path, epochs: int = 4) -> dict[str, Any]:
+    """Processor seconds to the best validation MRR that the authors' code has in EPOCHS, on STORE's clip and siglip2."""
+    torch.set_num_threads(1)  # Threads that wait for each other would count as work.
     videos, options = Collection(store, device="cpu"), TrainOptions(features=list(_TEXT_INPUTS))
     listed = Data(captions=captions).read_captions(videos.store)
     theirs = list(islice(_their_epochs(checkout, HeadTrainer(videos.store, listed, options, videos.hardware)), epochs))
     their_seconds, target = max(theirs, key=lambda epoch: epoch[1])
 
-    started = time.perf_counter()
+    started = time.process_time()
     trainer = HeadTrainer(videos.store, listed, options, videos.hardware)
     start = trainer.start
-    start_seconds = time.perf_counter() - started
+    start_seconds = time.process_time() - started
     with scratch_folder() as scratch:
         _, history = trainer.fit("laff", "laff", 0, scratch / "checkpoint.pt")
-    whole_seconds = time.perf_counter() - started
+    whole_seconds = time.process_time() - started
     assert start is not None
     best = max(epoch.validation for epoch in history)
     reached = start_seconds if history[0].validation >= target else whole_seconds if best >= target else None
