@@ -92,3 +92,8 @@ def test_other_commands_parse_and_links_lead_somewhere(page):
 
 def test_the_list_of_commands_cuts_no_summary_short():
     assert "..." not in CliRunner().invoke(app, ["--help"]).stdout.partition("Commands:")[2]
+
+
+def test_the_readme_links_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in PAGES[1:] if f"]({page.relative_to(ROOT)})" not in readme] == []
