@@ -22,7 +22,6 @@ from reelseek.fusion.training import HeadTrainer
 from reelseek.search.scorer import Scorer
 from reelseek.search.untrained import untrained_scorer
 from reelseek.store.store import Store
-from reelseek.train.loop import best_epoch
 from reelseek.train.options import RETRIEVAL_HEADS, TrainOptions
 
 BASELINES = ("plain", "untrained", "adapter")
@@ -107,8 +106,8 @@ def _scorers(trainer: HeadTrainer, heads: Sequence[str], seeds: range) -> Iterat
     for seed in seeds:
         for head in heads:
             with TemporaryDirectory() as scratch:
-                scorer, history = trainer.fit(head, head, seed, Path(scratch, "checkpoint.pt"))
-            yield head, _run_name(head, seed), scorer, best_epoch(history).epoch == 0
+                scorer, _ = trainer.fit(head, head, seed, Path(scratch, "checkpoint.pt"))
+            yield head, _run_name(head, seed), scorer, scorer.tuning.blend == 0
 
 
 def _figures(ranks: Array) -> list[float]:

@@ -24,6 +24,10 @@ CAPTIONS_A_VIDEO = 20
 _STANDARD_ERRORS = 1.5
 
 
+def is_clear_gain(gains_by_video: Array) -> bool:
+    return bool(gains_by_video.mean() > _STANDARD_ERRORS * gains_by_video.std(ddof=1) / len(gains_by_video) ** 0.5)
+
+
 class RetrievalObjective(Objective):
     """Holds all training features on the device. Validates through the scorer that search will use."""
 
@@ -64,17 +68,17 @@ class RetrievalObjective(Objective):
         bank = self.scorer().bank_vectors if self._scorer.tuning.bias_weight else None
         for blend in BLENDS if self._scorer.shares else (1.0,):
             scorer = replace(self._blended(blend), known_bank_vectors=bank)
-            found[blend] = self._credited(reciprocal_ranks(scorer, queries, self._val))
+            found[blend] = float(reciprocal_ranks(scorer, queries, self._val).mean())
         self.blend.fill_(max(found, key=lambda blend: found[blend]))
         return max(found.values())
 
-    def _credited(self, reciprocals: Array) -> float:
-        """A gain over the start that chance could explain counts as none: of many tries, some head always has one."""
-        if not self._scorer.shares:
-            return float(reciprocals.mean())
-        gains = np.bincount(self._val.video_of, reciprocals - self._at_start)
-        is_clear = gains.mean() > _STANDARD_ERRORS * gains.std(ddof=1) / len(gains) ** 0.5
-        return float(reciprocals.mean() if is_clear else min(reciprocals.mean(), self._at_start.mean()))
+    def drop_unless_clearly_better(self) -> None:
+        """Go back to the start if chance could explain the gain: of many epochs and blends, one always has some."""
+        scorer = self.scorer()
+        if scorer.shares and scorer.tuning.blend:
+            found = reciprocal_ranks(scorer, scorer.encode(self._val.texts, keep=True), self._val)
+            if not is_clear_gain(np.bincount(self._val.video_of, found - self._at_start)):
+                self.blend.zero_()
 
     def _trainable(self) -> list[Tensor]:
         return [parameter for parameter in self.head.parameters() if parameter.requires_grad]

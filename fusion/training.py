@@ -92,10 +92,11 @@ class HeadTrainer:
         return (PaperRecipe if paper else DefaultRecipe)(scorer, train, self.val, options)
 
     def fit(self, kind: str, name: str, seed: int, checkpoint: Path) -> tuple[Scorer, list[Epoch]]:
-        """A head at its best epoch, as search would use it."""
+        """A head at its best epoch, as search would use it. With a blend of 0, it has kept its start."""
         objective = self.objective(kind, name, seed)
         epochs, patience = objective.epochs, objective.patience
         history = fit(objective, self._hardware, checkpoint, epochs=epochs, patience=patience, seed=seed)
+        objective.drop_unless_clearly_better()
         return objective.scorer(), history
 
 
@@ -125,7 +126,8 @@ def train_head(
     details = {"features": identities, "aligned": dict(scorer.shares), "bank": scorer.bank}
     details |= {"tuning": asdict(scorer.tuning), "seen": train.ids + val.ids, **head.to_json()}
     unadapted = trainer.start.untrained_validation if trainer.start and scorer.adapter else None
-    return slot.save("retrieval", details, weights_of(head.network, scorer.adapter), history, unadapted=unadapted)
+    weights, kept = weights_of(head.network, scorer.adapter), None if scorer.tuning.blend else history[0]
+    return slot.save("retrieval", details, weights, history, kept=kept, unadapted=unadapted)
 
 
 def _configure(

@@ -9,12 +9,10 @@ from reelseek import Collection, Data, ReelseekError, SearchOptions, TrainOption
 from reelseek.evaluate.retrieval import caption_scores
 from reelseek.extract.encoders.spec import PRESETS
 from reelseek.fusion import objectives
-from reelseek.fusion.captions import read_captions
 from reelseek.fusion.heads.attention_mix import AttentionMix
 from reelseek.fusion.heads.head import HeadConfig, HeadNetwork
 from reelseek.fusion.heads.inputs import FrameAttention, InputShape
 from reelseek.fusion.losses import hardest_negative
-from reelseek.fusion.training import HeadTrainer
 from reelseek.store.segments import whole
 from reelseek.train import loop
 from reelseek.train.options import RETRIEVAL_HEADS
@@ -227,10 +225,9 @@ def test_a_text_encoder_serves_without_its_video_feature(videos, captioned, monk
     assert {int(hit.video_id[1:]) // 4 % 6 for hit in hits} == {2}
 
 
-def test_a_gain_that_chance_could_explain_is_not_credited(videos, captioned):
-    trainer = HeadTrainer(videos.store, read_captions(captioned), TrainOptions(), videos.hardware)
-    objective = trainer.objective("je", "m", 0)
-    start, video_of = objective._at_start, trainer.val.video_of
-    assert objective._credited(start + 0.5 * (video_of == 0)) == start.mean()
-    assert objective._credited(start + 0.01) == pytest.approx(start.mean() + 0.01)
-    assert objective._credited(start - 0.01) == pytest.approx(start.mean() - 0.01)
+def test_a_gain_that_chance_could_explain_is_not_kept(videos, captioned, monkeypatch):
+    assert [objectives.is_clear_gain(np.array(gains)) for gains in ([9, 0, 0, 0], [1, 2, 1, 1])] == [False, True]
+    monkeypatch.setattr(objectives, "is_clear_gain", lambda gains: False)
+    report = train(videos, captioned, "je", epochs=2)
+    assert (report.best_epoch, report.validation) == (0, report.validation_at_start)
+    assert r1(videos, captioned, model="m") < 35

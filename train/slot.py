@@ -67,10 +67,16 @@ class ModelSlot:
         history: Sequence[Epoch],
         file: str = "",
         *,
+        kept: Epoch | None = None,
         unadapted: float | None = None,
     ) -> TrainReport:
-        """The weights are written first, under a name of their own, so the switch to them is atomic."""
-        best, seconds = best_epoch(history), [epoch.seconds for epoch in history[1:]] or [0.0]
+        """The weights are written first, under a name of their own, so the switch to them is atomic.
+
+        Args:
+            kept: The epoch that the model stands at, if that is not the best.
+            unadapted: The validation score without the model's adapter, if it has one.
+        """
+        best, seconds = kept or best_epoch(history), [epoch.seconds for epoch in history[1:]] or [0.0]
         report = TrainReport(
             name=self._name,
             head=self._head,

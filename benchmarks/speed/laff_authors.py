@@ -94,7 +94,7 @@ def _their_epochs(checkout: Path, trainer: HeadTrainer) -> Iterator[tuple[float,
 
 
 def time_to_score(store: Path, captions: Path, checkout: Path, epochs: int = 4) -> dict[str, Any]:
-    """Processor seconds to the best validation MRR that the authors' code has in EPOCHS, on STORE's clip and siglip2."""
+    """Processor seconds to the best validation MRR of the authors' code in EPOCHS, on STORE's clip and siglip2."""
     torch.set_num_threads(1)  # Threads that wait for each other would count as work.
     videos, options = Collection(store, device="cpu"), TrainOptions(features=list(_TEXT_INPUTS))
     listed = Data(captions=captions).read_captions(videos.store)
@@ -106,10 +106,10 @@ def time_to_score(store: Path, captions: Path, checkout: Path, epochs: int = 4) 
     start = trainer.start
     start_seconds = time.process_time() - started
     with scratch_folder() as scratch:
-        _, history = trainer.fit("laff", "laff", 0, scratch / "checkpoint.pt")
+        scorer, history = trainer.fit("laff", "laff", 0, scratch / "checkpoint.pt")
     whole_seconds = time.process_time() - started
     assert start is not None
-    best = max(epoch.validation for epoch in history)
+    best = max(epoch.validation for epoch in history) if scorer.tuning.blend else history[0].validation
     reached = start_seconds if history[0].validation >= target else whole_seconds if best >= target else None
     return {
         "their_validation_by_epoch": [round(score, 4) for _, score in theirs],

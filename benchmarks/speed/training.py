@@ -1,9 +1,11 @@
 """Training and ranking at the full benchmarks' sizes, on synthetic features and captions."""
 
+import os
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -22,6 +24,7 @@ from reelseek.store.writer import ShardWriter
 _SIZES = {"msrvtt": ((9000, 20), (497, 20), (2990, 20)), "tgif": ((78_799, 1), (10_705, 1), (11_351, 3))}
 _SIZES["tgif-quarter"] = tuple((videos // 4, captions) for videos, captions in _SIZES["tgif"])  # type: ignore[assignment]
 _VOCABULARY, _WORDS_A_CAPTION, _FRAMES = 8000, 7, 15
+_ENCODER = f"python:{__name__}:RandomText"
 
 
 class RandomText:
@@ -53,7 +56,7 @@ def synthesise(folder: Path, size: str) -> Path:
         lines += [
             f"{split}{n // captions},{' '.join(f'w{w}' for w in row)},{split}" for n, row in enumerate(words.tolist())
         ]
-    aligned = Identity(512, f"python:{__name__}:RandomText", text_aligned=True)
+    aligned = Identity(512, _ENCODER, text_aligned=True)
     for name, identity, rows in (
         ("aligned", aligned, _FRAMES),
         ("wide", Identity(2048), 0),
@@ -78,8 +81,10 @@ def synthesise(folder: Path, size: str) -> Path:
 
 def training(size: str = "msrvtt", head: str = "laff", epochs: int = 1, device: str = "auto") -> dict[str, Any]:
     """Epoch time, peak memory and ranking time. SIZE is msrvtt, tgif or tgif-quarter."""
-    with scratch_folder() as scratch:
+    # The stand-in encoder is trusted in a configuration of its own, which leaves the user's as it is.
+    with scratch_folder() as scratch, mock.patch.dict(os.environ, REELSEEK_CONFIG=str(scratch / "config")):
         captions = synthesise(scratch, size)
+        Collection(scratch / "store").trust(_ENCODER)
         where = "--captions", captions, "--store", scratch / "store", "--device", device
         trained = reelseek("train", *where, "--head", head, "--name", "m", "--epochs", epochs)
         store, listed = Store(scratch / "store"), read_captions(captions)
