@@ -1,6 +1,7 @@
 """CLIP's image tower beside the same model on OpenVINO and ONNX Runtime, each in its fastest way of using the cores."""
 
 import importlib.util
+import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -39,6 +40,7 @@ class _Peer:
 
 
 def _export(pretrained: Pretrained, folder: Path) -> dict[str, Path]:
+    logging.disable(logging.INFO)  # The quantisers report on every node.
     graphs = {name: folder / f"{name}.onnx" for name in ("exported", "float32", "int8", "int8 in blocks")}
     example, sizes = torch.zeros(2, 3, 224, 224), ({0: torch.export.Dim.DYNAMIC},)
     visual = pretrained.module.get_submodule("visual")
