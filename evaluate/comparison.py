@@ -54,7 +54,9 @@ def compare_heads(
     _check(heads, options, seeds)
     if folder is not None:
         _check_folder(folder, [*BASELINES, *(_run_name(h, n) for h in heads for n in numbers)], overwrite=overwrite)
-    captions = with_validation(captions)
+    had_splits, captions = any(caption.split for caption in captions), with_validation(captions)
+    if not had_splits and split == "test" and not any(caption.split == "test" for caption in captions):
+        raise ReelseekError("Too few videos to hold some out for a test. Caption at least 20, or add a split column.")
     trainer, scored = HeadTrainer(store, captions, options, hardware), in_split(store, captions, split)
     matched, runs = CaptionSet.of(scored, trainer.features), dict[str, list[_Run]]()
     for method, name, scorer, kept in _scorers(trainer, heads, numbers):

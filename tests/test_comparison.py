@@ -97,3 +97,9 @@ def test_latex_is_escaped():
 def test_bad_requests_are_refused_before_training(videos, captioned, options, message):
     with pytest.raises(ReelseekError, match=message):
         videos.compare(Data(captions=captioned), **options)
+
+
+def test_too_few_videos_for_a_test_split_is_said_so(videos, captioned):
+    captioned.write_text("\n".join(["video_id,caption", *(f"v{number},a thing" for number in range(11))]))
+    with pytest.raises(ReelseekError, match="Too few videos"):
+        videos.compare(Data(captions=captioned), heads="laff")
