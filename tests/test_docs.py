@@ -79,7 +79,7 @@ def test_examples_run(workspace, page, monkeypatch):
 def test_other_commands_parse_and_links_lead_somewhere(page):
     text = page.read_text()
     for _, code in blocks(page, "bash"):
-        for which, name, rest in re.findall(r"reelseek(\.benchmarks)? ([a-z-]+)(.*)", code):
+        for which, name, rest in re.findall(r"reelseek(\.benchmarks)? (?:--save \S+ )?([a-z-]+)(.*)", code):
             command = typer.main.get_command(reelseek.benchmarks.__main__.app if which else app).commands[name]
             known = {option for parameter in command.params for option in (*parameter.opts, *parameter.secondary_opts)}
             assert set(re.findall(r"--[a-z-]+", rest)) <= known
