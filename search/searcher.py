@@ -78,7 +78,7 @@ class Searcher:
         self._opening: defaultdict[Hashable, threading.Lock] = defaultdict(threading.Lock)
 
     def scorer(self, options: SearchOptions, bank: Sequence[str] | None = None) -> Scorer:
-        """Without ``bank``, a model uses its training captions; otherwise the store's own bank, or the built-in one."""
+        """Without ``bank``, a model keeps its own; untrained search has the store's, or else the built-in one."""
         if options.model is not None:
             return self.open_model(self.text_sides, options.model, bank)
         return untrained_scorer(self.text_sides, options.feature_names, plain=options.plain, bank=bank)
