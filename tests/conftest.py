@@ -34,7 +34,7 @@ def _isolated(tmp_path_factory):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.get_closest_marker("weights"):
+        if item.get_closest_marker("weights") or item.path.parent.name == "page":
             item.add_marker(pytest.mark.slow)
 
 

@@ -75,6 +75,7 @@ def test_two_runs_and_a_compactor_at_once(videos, footage):
     assert largest_difference(videos.store, footage[1]) == 0
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_one_line_and_loses_nothing(videos, footage):
     import resource
 
@@ -88,6 +89,7 @@ def test_a_full_disk_is_one_line_and_loses_nothing(videos, footage):
     assert largest_difference(videos.store, footage[1]) == 0
 
 
+@pytest.mark.slow
 def test_a_long_video_resumes_where_it_was_killed(videos, tmp_path, monkeypatch):
     steps = list(COLOURS) * 30
     source = colour_video(tmp_path / "long.mp4", *((colour, 1) for colour in steps), fps=1)

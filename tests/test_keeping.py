@@ -232,6 +232,7 @@ def test_leftovers_are_cleared_but_no_link_is_followed(videos, tmp_path):
     assert (outside / "like-f").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_no_file_is_deleted_or_renamed_while_mapped(filled, folder, monkeypatch):
     checked, mapped = [], []

@@ -122,6 +122,7 @@ def test_one_fault_among_forty_steps_and_many_among_few(learn, check):
     assert (check(steps[::-1]).verdict, check(steps[:2]).verdict) == ("different", "different")
 
 
+@pytest.mark.slow
 def test_what_belongs_to_no_step_is_listed_and_black_hides_rather_than_fails(learn, check):
     learn(["abcde"] * 3)
     for steps in ("ab  cde", "abxycde"):

@@ -30,6 +30,7 @@ def contents(videos, feature):
     return {entry.video.id: entry for entry in map(stored.entry, stored.usable)}
 
 
+@pytest.mark.slow
 @given(
     st.lists(
         st.tuples(

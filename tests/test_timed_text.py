@@ -122,6 +122,7 @@ def test_a_cameras_telemetry_is_not_taken_for_words(filled, folder, reading):
     assert (len(cues(filled, "a.mp4")), len(cues(filled, "b.mp4"))) == (0, 2)
 
 
+@pytest.mark.slow
 def test_subtitles_follow_their_files(filled, folder):
     (folder / "b.en.srt").write_text(SRT)
     (folder / "stray.srt").write_text(SRT)

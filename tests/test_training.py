@@ -83,6 +83,7 @@ def test_the_papers_recipe_learns(videos, captioned, head):
     assert r1(videos, captioned, model="m") > 70
 
 
+@pytest.mark.slow
 def test_word_vectors_and_gru(videos, captioned, tmp_path):
     words = [f"{kind}{n}" for kind in ("thing", "action") for n in range(6)]
     (tmp_path / "w.txt").write_text("12 8\n" + "\n".join(f"{w} {' '.join(map(str, word_vector(w, 8)))}" for w in words))

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Option
@@ -20,8 +20,6 @@ from reelseek.train.options import RETRIEVAL_HEADS, TrainOptions
 from reelseek.train.records import KEPT_START, kept_start
 
 if TYPE_CHECKING:
-    from _typeshed import DataclassInstance
-
     from reelseek.api.collection import Collection
     from reelseek.evaluate.moments import MomentReport, MomentScores
     from reelseek.evaluate.retrieval import RetrievalReport
@@ -32,7 +30,7 @@ def _label(videos: "Collection", model: str) -> str:
     return f"{model} ({KEPT_START})" if kept_start(videos.store, model) else model
 
 
-def _say_lines(videos: "Collection", reports: "Mapping[str | None, DataclassInstance]") -> None:
+def _say_lines(videos: "Collection", reports: Mapping[str | None, Any]) -> None:
     for name, report in reports.items():
         say_json({"model": name, **asdict(report), "kept_start": bool(name and kept_start(videos.store, name))})
 
